@@ -1,0 +1,1 @@
+"""Recognition: exact search, the self-tuned description of an image, and the gallery."""
