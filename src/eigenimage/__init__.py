@@ -1,0 +1,6 @@
+"""PCA on stacks of same-size images, each treated as a matrix."""
+
+import lazy_loader
+
+# The public names are listed in __init__.pyi, and imported on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,15 @@
+from .codec import compress as compress
+from .codec import decompress as decompress
+from .core.basis import Basis as Basis
+from .core.quality import psnr as psnr
+from .denoising import denoise as denoise
+from .estimators.loading import load as load
+from .estimators.methods import E2DPCA as E2DPCA
+from .estimators.methods import GLRAM as GLRAM
+from .estimators.methods import Eigenfaces as Eigenfaces
+from .estimators.methods import Eigenimage as Eigenimage
+from .estimators.methods import TwoDPCA as TwoDPCA
+from .estimators.methods import TwoStage as TwoStage
+from .estimators.recognizer import Recognizer as Recognizer
+from .files import read_stack as read_stack
+from .io import write_stack as write_stack

@@ -1,0 +1,169 @@
+"""Work on a stack a block at a time. Threads, devices and clusters differ only here."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from .arrays import Array, is_dask, is_device_array, namespace, require_memory, to_host
+from .progress import tracked
+from .stack import Stack, images_in, is_resident, read, read_finite, spans
+from .threads import MOST_THREADS, map_threads
+
+T = TypeVar("T")
+Terms: TypeAlias = Sequence[Array]
+
+CACHE_PIXELS = 2**17
+"""A piece that stays in a core's own cache, as floats, between one product and the next."""
+BLOCK_PIXELS = 2**20
+"""A block, which one thread reads and works through."""
+DEVICE_PIXELS = 2**26
+"""A block on a device: large enough to hide the cost of launching kernels."""
+THREAD_BUDGET = 128 * 2**20
+"""The bytes that all threads' blocks and results may take together."""
+
+
+def block_size(stack: Stack, pixels: int = BLOCK_PIXELS) -> int:
+    """The images in a block: about `pixels`, and a whole number of the stack's own chunks."""
+    if isinstance(stack, Derived):
+        growth = math.prod(stack.shape) / math.prod(stack.source.shape)
+        return block_size(stack.source, int(pixels / max(1, growth)))
+    size = images_in(max(pixels, DEVICE_PIXELS) if is_device_array(stack) else pixels, stack.shape)
+    chunk: int = getattr(stack, "chunk", None) or 1
+    return max(1, size // chunk) * chunk
+
+
+def pieces(block: Array) -> list[slice]:
+    """Cut a block into cache-sized pieces. A device is fastest on the whole."""
+    count = block.shape[0]
+    return spans(count, count if is_device_array(block) else images_in(CACHE_PIXELS, block.shape))
+
+
+def _map_spans(
+    function: Callable[[slice], T], stack: Stack, size: int | None = None, held: int = 0
+) -> Iterator[T]:
+    size = size or block_size(stack)
+    held += size * math.prod(stack.shape[1:]) * 8
+    on_device = is_device_array(_origin(stack))
+    threads = 1 if on_device else min(MOST_THREADS, THREAD_BUDGET // held + 1)
+    blocks = spans(stack.shape[0], size)
+    return tracked(map_threads(function, blocks, threads), len(blocks))
+
+
+def read_blocks(stack: Stack, size: int | None = None) -> Iterator[NDArray[Any]]:
+    """Yield the images as NumPy blocks, in order, reading a little ahead."""
+    if is_dask(stack):
+        from .cluster import computed_chunks
+
+        return computed_chunks(stack)
+    return _map_spans(lambda span: to_host(read(stack, span)), stack, size)
+
+
+def map_blocks(
+    function: Callable[[Array], T], stack: Stack, size: int | None = None
+) -> Iterator[T]:
+    """Yield `function(block)` for blocks of `size` finite images, in order, on threads."""
+    return _map_spans(lambda span: function(read_finite(stack, span)), stack, size)
+
+
+def add_terms(left: Terms, right: Terms) -> Terms:
+    return [a + b for a, b in zip(left, right, strict=True)]
+
+
+def sum_blocks(
+    function: Callable[[Array], Terms],
+    stack: Stack,
+    *,
+    result_size: int = 0,
+    first: int = 0,
+) -> list[NDArray[Any]]:
+    """Add up, term by term, the arrays that `function` gives for each block.
+
+    `result_size` is about how many numbers a block gives: large results call for larger blocks
+    and fewer threads. `first` is the number by which errors call the first image.
+    """
+    if is_dask(stack):
+        from .cluster import sum_chunks
+
+        return sum_chunks(partial(sum_blocks, function, result_size=result_size), add_terms, stack)
+
+    def terms(span: slice) -> Terms:
+        return function(read_finite(stack, span, first))
+
+    size = block_size(stack, max(BLOCK_PIXELS, min(4 * result_size, 8 * BLOCK_PIXELS)))
+    results = _map_spans(terms, stack, size, held=32 * result_size)
+    return [to_host(term) for term in reduce(add_terms, results)]
+
+
+@dataclass(frozen=True, eq=False)
+class Derived:
+    """A lazy stack whose images are `function` of the blocks of another."""
+
+    source: Stack
+    function: Callable[[Array], Array]
+    image_shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    first: int = 0
+    """The number by which errors call the source's first image."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self), *self.image_shape)
+
+    def __len__(self) -> int:
+        return self.source.shape[0]
+
+    def __getitem__(self, index: int | slice) -> Array:
+        if isinstance(index, slice):
+            return self.function(read_finite(self.source, index, self.first))
+        index = range(len(self))[index]
+        return self[index : index + 1][0, ...]
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(to_host(collect(self)), dtype)
+
+
+def derive(
+    stack: Stack, function: Callable[[Array], Array], image_shape: tuple[int, ...], dtype: DTypeLike
+) -> Stack:
+    """`function` of every block, lazily: a Dask array for a Dask array, else a `Derived`."""
+    lazy = partial(Derived, function=function, image_shape=image_shape, dtype=np.dtype(dtype))
+    if is_dask(stack):
+        from .cluster import map_chunks
+
+        return map_chunks(
+            lambda chunk, first: collect(lazy(chunk, first=first)), stack, image_shape, dtype
+        )
+    return lazy(stack)
+
+
+def _origin(stack: Stack) -> Stack:
+    return _origin(stack.source) if isinstance(stack, Derived) else stack
+
+
+def collect(stack: Stack) -> Array:
+    """The whole stack as one array, on the device that its images came from."""
+    if is_resident(stack):
+        return stack
+    if is_device_array(_origin(stack)):
+        blocks = spans(stack.shape[0], block_size(stack))
+        return namespace(_origin(stack)).concat([stack[span] for span in blocks])
+    require_memory(
+        math.prod(stack.shape) * stack.dtype.itemsize,
+        f"An array shaped {stack.shape}",
+        "Stream it to a file with lazy=True and write_stack, or work on fewer images at a time.",
+    )
+    if is_dask(stack):
+        return np.asarray(stack)
+    whole = np.empty(stack.shape, stack.dtype)
+
+    def fill(span: slice) -> None:
+        whole[span] = to_host(read(stack, span))
+
+    deque(_map_spans(fill, stack), maxlen=0)
+    return whole
