@@ -1,34 +1,219 @@
-"""Exact nearest neighbours among coefficient arrays."""
+"""Exact nearest neighbours among coefficient arrays.
 
-from typing import Any, Literal, NamedTuple, get_args
+Cheap lower bounds rule most rows out, and the few that are left are measured in float64.
+"""
+
+import math
+import threading
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-Distance = Literal["euclidean", "cosine", "yang"]
+from eigenimage.core.arrays import Array, Floats, is_device_array, namespace, to_host
+from eigenimage.core.blocks import CACHE_PIXELS, block_size
+from eigenimage.core.stack import read, spans
+from eigenimage.core.threads import map_threads
+from eigenimage.recognition.bounds import Sketch, full_bounds
+from eigenimage.recognition.distances import Distance, check_distance, costs, from_costs
+
+Indices: TypeAlias = NDArray[np.intp]
+Ranked: TypeAlias = tuple[Indices, Floats]
+"""Gallery rows and their costs, with a line for each probe."""
+
+AXES = 61
+"""Of the narrow sketch, whose rows are then 64 wide."""
+MANY_ROWS = 4096
+"""From here on a narrow sketch repays its making."""
+LARGE_GROUP = 100
+"""Groups this large are searched one by one: the nearest would crowd out the others."""
+PAIR_COST = 64
+"""Measuring one pair takes about as long as bounding this many."""
+HOST_TABLE, DEVICE_TABLE = 7 * 2**20, 2**27
+"""The most bounds that one block of probes holds."""
+MOST_TABLES = 8
 
 
 class Neighbours(NamedTuple):
     """For each of m probes, its k nearest gallery rows, nearest first."""
 
-    indices: Any  # (m, k)
-    distances: Any  # (m, k) float64
+    indices: Array  # (m, k)
+    distances: Array  # (m, k), float64
 
 
-def nearest(gallery: Any, probes: Any, k: int = 1, distance: Distance = "euclidean") -> Neighbours:
-    """Find the k nearest of gallery (n, ...) for each of probes (m, ...)."""
-    if distance not in get_args(Distance):
-        raise ValueError(f"distance must be one of {get_args(Distance)}, not {distance!r}.")
-    parts = gallery.shape[-1] if distance == "yang" else 1
-    g, p = (np.asarray(x, np.float64).reshape(len(x), -1, parts) for x in (gallery, probes))
-    if distance == "cosine":
-        g, p = (x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-300) for x in (g, p))
-    g, p = (np.ascontiguousarray((x - g[0]).transpose(2, 0, 1)) for x in (g, p))
-    lengths = (g * g).sum(axis=2)
-    found = []
-    for block in np.array_split(p, -(-len(probes) // 64), axis=1):
-        squares = lengths[:, None] - 2 * block @ g.mT + (block * block).sum(axis=2)[..., None]
-        table = np.sqrt(np.maximum(squares, 0)).sum(axis=0)
-        best = table.argmin(axis=1)[:, None] if k == 1 else table.argsort(kind="stable")[:, :k]
-        found.append((best, np.take_along_axis(table, best, axis=1)))
-    indices, distances = (np.concatenate(column) for column in zip(*found, strict=True))
-    return Neighbours(indices, distances**2 / 2 if distance == "cosine" else distances)
+def nearest(
+    gallery: Array, probes: Array, k: int = 1, distance: Distance = "euclidean"
+) -> Neighbours:
+    """Find the k nearest of `gallery` (n, ...) to each of `probes` (m, ...)."""
+    return Index(gallery, distance).search(probes, k)
+
+
+class Index:
+    """A gallery of coefficients (n, ...) to search many times. Ties go to the earlier row.
+
+    "cosine" is 1 − cos, and "yang" sums the Euclidean distances of the slices along the last axis.
+    """
+
+    def __init__(self, gallery: Array, distance: Distance = "euclidean") -> None:
+        check_distance(distance)
+        self.gallery = gallery
+        self.distance = distance
+        self._sketches: dict[int | None, Sketch] = {}
+        self._sketching = threading.Lock()
+
+    def __reduce__(self) -> tuple[type["Index"], tuple[Array, Distance]]:
+        return Index, (self.gallery, self.distance)
+
+    def search(self, probes: Array, k: int = 1, groups: Indices | None = None) -> Neighbours:
+        """Search on the device of the probes or the gallery, if either has one.
+
+        Given each row's group, numbered from 0, find the k nearest groups, each by its nearest row.
+        """
+        if is_device_array(probes) and not is_device_array(self.gallery):
+            return Index(_moved(self.gallery, probes), self.distance).search(probes, k, groups)
+        probes = _moved(probes, self.gallery)
+        count = self.gallery.shape[0]
+        most = count if groups is None or k == 1 else len(np.unique(groups))
+        self._check(probes, k, most)
+        if groups is not None and count > LARGE_GROUP * most:
+            rows, cost = self._search_each_group(probes, k, groups)
+        else:
+            rows, cost = self._search(probes, k, groups)
+        return Neighbours(_moved(rows, probes), _moved(from_costs(cost, self.distance), probes))
+
+    def _search_each_group(self, probes: Array, k: int, groups: Indices) -> Ranked:
+        found = []
+        for group in np.unique(groups):
+            (members,) = np.nonzero(groups == group)
+            rows, cost = Index(_rows(self.gallery, members), self.distance)._search(probes, 1, None)
+            found.append((members[rows], cost))
+        rows, cost = map(np.hstack, zip(*found, strict=True))
+        return _cheapest(rows, cost, k, None)
+
+    def _search(self, probes: Array, k: int, groups: Indices | None) -> Ranked:
+        widths = dict.fromkeys(self._sketch_widths(), True)  # False once one has failed a block
+        for axes in list(widths)[:1]:
+            self._sketch(axes)  # Here it has every thread to itself.
+        on_device = is_device_array(probes)
+        size = max(16, (DEVICE_TABLE if on_device else HOST_TABLE) // self.gallery.shape[0])
+        size = min(size, block_size(probes, HOST_TABLE), size if on_device else 256)
+        found = map_threads(
+            lambda span: self._search_block(read(probes, span), k, groups, widths),
+            spans(probes.shape[0], size),
+            1 if on_device else MOST_TABLES,
+        )
+        rows, cost = map(np.concatenate, zip(*found, strict=True))
+        return rows, cost
+
+    def _check(self, probes: Array, k: int, most: int) -> None:
+        if probes.shape[1:] != self.gallery.shape[1:] or not probes.shape[0]:
+            raise ValueError(
+                f"Cannot search coefficients shaped {tuple(self.gallery.shape)} "
+                f"for probes shaped {tuple(probes.shape)}."
+            )
+        if not 1 <= k <= most:
+            raise ValueError(f"k must be from 1 to {most}, not {k}.")
+
+    def _sketch_widths(self) -> list[int | None]:
+        """The sketches to try before the float64 bounds, cheapest first."""
+        if self.distance == "yang" or is_device_array(self.gallery):
+            return []
+        count, *shape = self.gallery.shape
+        return [AXES, None] if count >= MANY_ROWS and math.prod(shape) > 2 * AXES else [None]
+
+    def _sketch(self, axes: int | None) -> Sketch:
+        with self._sketching:
+            if axes not in self._sketches:
+                self._sketches[axes] = Sketch(self.gallery, self.distance, axes)
+            return self._sketches[axes]
+
+    def _search_block(
+        self, probes: Array, k: int, groups: Indices | None, widths: dict[int | None, bool]
+    ) -> Ranked:
+        affordable = probes.shape[0] * (self.gallery.shape[0] // PAIR_COST + 8 * k)
+        for axes in filter(widths.get, widths):
+            bounds = self._sketch(axes).bounds(probes)
+            if bounds is not None and (found := self._best(probes, bounds, k, groups, affordable)):
+                return found
+            widths[axes] = False
+        bounds = full_bounds(self.gallery, probes, self.distance)
+        if found := self._best(probes, bounds, k, groups, math.inf):
+            return found
+        raise ValueError("Cannot compare coefficients that are NaN, infinite or beyond 1e150.")
+
+    def _best(
+        self, probes: Array, bounds: Array, k: int, groups: Indices | None, affordable: float
+    ) -> Ranked | None:
+        """Measure a few likely rows, then all that could beat them. None if that is too many."""
+        xp = namespace(bounds)
+        count, cells, width = bounds.shape
+        places = xp.argmin(bounds, axis=2)
+        lowest = to_host(xp.take_along_axis(bounds, places[..., None], axis=2))[..., 0]
+        if not np.isfinite(lowest).all():
+            return None
+        likely, bound = _cheapest(to_host(places) + width * np.arange(cells), lowest, k, groups)
+        cost = self._measure(probes, np.arange(count).repeat(k), likely.ravel()).reshape(count, k)
+        # Where the cells offered fewer than k groups, nothing can be ruled out.
+        limits = np.where(np.isfinite(bound), cost, np.inf).max(axis=1)
+        if pairs := _within(bounds, lowest, limits, affordable):
+            return _cheapest(*_by_probe(*pairs, self._measure(probes, *pairs)), k, groups)
+        return None
+
+    def _measure(self, probes: Array, probe: Indices, row: Indices) -> Floats:
+        def measure(span: slice) -> Array:
+            return costs(_rows(probes, probe[span]), _rows(self.gallery, row[span]), self.distance)
+
+        pieces = spans(len(probe), block_size(probes, CACHE_PIXELS // 2))
+        return np.concatenate([to_host(measure(span)) for span in pieces])
+
+
+def _within(
+    bounds: Array, lowest: NDArray[Any], limits: Floats, most: float
+) -> tuple[Indices, Indices] | None:
+    """The (probe, row) pairs whose bound is within the probe's limit, unless they exceed `most`."""
+    xp = namespace(bounds)
+    _, cells, width = bounds.shape
+    limits = np.minimum(limits, np.finfo(lowest.dtype).max).astype(lowest.dtype)
+    probe, cell = np.nonzero(lowest <= limits[:, None])
+    open_cells = _rows(xp.reshape(bounds, (-1, width)), probe * cells + cell)
+    possible = xp.reshape(open_cells <= _moved(limits[probe, None], bounds), (-1,))
+    if int(xp.count_nonzero(possible)) > most:
+        return None
+    which, place = np.divmod(to_host(xp.nonzero(possible)[0]), width)
+    return probe[which], cell[which] * width + place
+
+
+def _by_probe(probe: Indices, row: Indices, cost: Floats) -> Ranked:
+    """Pairs, sorted by probe, as tables with a line for each probe."""
+    place = np.arange(len(probe)) - np.searchsorted(probe, probe)
+    rows = np.zeros((probe[-1] + 1, place.max() + 1), np.intp)
+    table = np.full(rows.shape, np.inf)
+    rows[probe, place], table[probe, place] = row, cost
+    return rows, table
+
+
+def _cheapest(rows: Indices, cost: Floats, k: int, groups: Indices | None) -> Ranked:
+    """The k cheapest entries of each line, cheapest first, and no two of them of one group."""
+    lines = np.arange(len(rows))
+    members = rows if groups is None or k == 1 else groups[rows]
+    ranks = []
+    for rank in range(1, k + 1):
+        best = lines, cost.argmin(axis=1)
+        ranks.append((rows[best], cost[best]))
+        if rank < k:
+            cost = np.where(members == members[best][:, None], np.inf, cost)
+    rows, cost = map(np.column_stack, zip(*ranks, strict=True))
+    return rows, cost
+
+
+def _rows(array: Array, indices: Indices) -> Array:
+    if is_device_array(array):
+        return namespace(array).take(array, _moved(indices, array), axis=0)
+    return array[indices]  # np.take would first copy all of a strided array
+
+
+def _moved(values: Array, other: Array) -> Array:
+    """`values` on the device of `other`, in their own dtype."""
+    if is_device_array(other) and not is_device_array(values):
+        return namespace(other).asarray(np.array(values), device=other.device)
+    return values

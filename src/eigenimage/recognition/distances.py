@@ -1,0 +1,56 @@
+"""The three distances between coefficient arrays, in float64 on any device.
+
+Inside a search they are ranked by a *cost* that grows with the distance: the squared Euclidean
+distance, the same between unit vectors for the cosine, and Yang's distance itself.
+"""
+
+from typing import Literal, TypeAlias, get_args
+
+import numpy as np
+
+from eigenimage.core.arrays import Array, Floats, namespace
+
+Distance: TypeAlias = Literal["euclidean", "cosine", "yang"]
+
+
+def check_distance(distance: str) -> None:
+    if distance not in get_args(Distance):
+        raise ValueError(f"distance must be one of {get_args(Distance)}, not {distance!r}.")
+
+
+def as_points(coefficients: Array, distance: Distance) -> Array:
+    """Coefficients (n, ...) as points (n, parts, length), whose parts are compared one by one."""
+    xp = namespace(coefficients)
+    count = coefficients.shape[0]
+    if distance == "yang":
+        return xp.reshape(coefficients, (count, -1, coefficients.shape[-1])).mT
+    points = xp.reshape(coefficients, (count, 1, -1))
+    return _directions(points) if distance == "cosine" else points
+
+
+def costs(left: Array, right: Array, distance: Distance) -> Array:
+    """The cost of each pair (left[i], right[i]), from differences, so that nothing cancels."""
+    difference = in_float64(as_points(left, distance)) - in_float64(as_points(right, distance))
+    xp = namespace(difference)
+    squares = xp.vecdot(difference, difference)
+    return xp.sum(xp.sqrt(squares), axis=1) if distance == "yang" else squares[:, 0]
+
+
+def from_costs(cost: Floats, distance: Distance) -> Floats:
+    if distance == "euclidean":
+        return np.sqrt(cost)
+    return cost / 2 if distance == "cosine" else cost
+
+
+def in_float64(values: Array) -> Array:
+    xp = namespace(values)
+    return xp.astype(values, xp.float64, copy=False)
+
+
+def _directions(points: Array) -> Array:
+    """Unit vectors. Zero gets an axis of its own, at right angles to all the others."""
+    xp = namespace(points)
+    points = in_float64(points)
+    lengths = xp.sqrt(xp.vecdot(points, points))[..., None]
+    is_zero = in_float64(lengths == 0)
+    return xp.concat([points / (lengths + is_zero), is_zero], axis=-1)
