@@ -42,11 +42,13 @@ def to_host(array: Array) -> NDArray[Any]:
     return np.from_dlpack(array, device="cpu")
 
 
-def beside(values: NDArray[Any], other: Array) -> Array:
-    """NumPy values in the library, on the device and in the dtype of `other`."""
+def beside(values: Array, other: Array) -> Array:
+    """The values in the library, on the device and in the dtype of `other`."""
     if not is_device_array(other):
         return np.asarray(values, dtype=other.dtype)
-    return namespace(other).asarray(values.copy(), dtype=other.dtype, device=other.device)
+    if isinstance(values, np.ndarray):
+        values = values.copy()  # PyTorch takes neither read-only nor reversed arrays
+    return namespace(other).asarray(values, dtype=other.dtype, device=other.device)
 
 
 def numpy_dtype(array: Array) -> np.dtype[Any]:
@@ -63,7 +65,7 @@ def float_dtype(array: Array) -> np.dtype[Any]:
     return np.dtype(np.float32 if exact else np.float64)
 
 
-def centred(block: Array, origin: Floats) -> Array:
+def centred(block: Array, origin: Array) -> Array:
     """`block − origin`, as a new array in the floats that products are taken in.
 
     Devices use float64, which no TF32 setting can coarsen.

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -38,10 +38,11 @@ def block_size(stack: Stack, pixels: int = BLOCK_PIXELS) -> int:
     return max(1, size // chunk) * chunk
 
 
-def pieces(block: Array) -> list[slice]:
+def pieces(block: Array, image_size: int | None = None) -> list[slice]:
     """Cut a block into cache-sized pieces. A device is fastest on the whole."""
     count = block.shape[0]
-    return spans(count, count if is_device_array(block) else images_in(CACHE_PIXELS, block.shape))
+    size = max(1, CACHE_PIXELS // (image_size or math.prod(block.shape[1:])))
+    return spans(count, count if is_device_array(block) else size)
 
 
 def _map_spans(
@@ -167,3 +168,25 @@ def collect(stack: Stack) -> Array:
 
     deque(_map_spans(fill, stack), maxlen=0)
     return whole
+
+
+def is_small(stack: Stack) -> bool:
+    """Whether another pass over the stack, once it is in memory, takes mere milliseconds."""
+    return math.prod(stack.shape) <= 8 * BLOCK_PIXELS
+
+
+def held_if_small(stack: Stack) -> Stack:
+    """The stack in memory if it is small, so that its files are read only once."""
+    if is_resident(stack) or not is_small(stack):
+        return stack
+    if is_dask(stack):
+        return cast(Stack, cast(Any, stack).persist())
+    return cast(Stack, gather(stack))
+
+
+def gather(stack: Stack) -> Array:
+    """The stack's images, which must be finite, as one array."""
+    if is_resident(stack) or is_dask(stack):
+        return read_finite(collect(stack), slice(None))
+    blocks = list(map_blocks(lambda block: block, stack))
+    return namespace(blocks[0]).concat(blocks)

@@ -3,16 +3,19 @@
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from itertools import accumulate
-from typing import Any
+from typing import Any, TypeVar, cast
 
-import dask
 import dask.array as da
 import numpy as np
+from dask.base import compute
+from dask.delayed import delayed
 from numpy.typing import DTypeLike, NDArray
 
 from .progress import tracked
 from .stack import Stack, read, spans
 from .threads import as_worker
+
+T = TypeVar("T")
 
 FAN_IN = 8
 
@@ -28,11 +31,11 @@ def whole_images(array: Any) -> Any:
 
 def from_stack(stack: Stack, size: int) -> Any:
     """A Dask array whose workers each read `size` images of a picklable stack for themselves."""
-    shared = dask.delayed(stack, traverse=False, pure=False)
+    shared = delayed(stack, traverse=False, pure=False)
     return da.concatenate(
         [
             da.from_delayed(
-                dask.delayed(read)(shared, span),
+                delayed(read)(shared, span),
                 (span.stop - span.start, *stack.shape[1:]),
                 stack.dtype,
             )
@@ -49,19 +52,19 @@ def _on_worker(function: Callable[..., Any], chunk: Any, first: int) -> Any:
 def _each_chunk(function: Callable[..., Any], array: Any) -> list[tuple[Any, int]]:
     """A task and a count of images for each chunk that has any."""
     # As its own node, a function and the basis inside it cross the network once to a worker.
-    shared = dask.delayed([function], traverse=False)[0]
+    shared = delayed([function], traverse=False)[0]
     counts = array.chunks[0]
     chunks = zip(array.to_delayed().ravel(), accumulate(counts, initial=0), counts, strict=False)
-    return [(dask.delayed(_on_worker)(shared, chunk, first), n) for chunk, first, n in chunks if n]
+    return [(delayed(_on_worker)(shared, chunk, first), n) for chunk, first, n in chunks if n]
 
 
-def sum_chunks(function: Callable[..., Any], add: Callable[[Any, Any], Any], array: Any) -> Any:
+def sum_chunks(function: Callable[..., T], add: Callable[[Any, Any], Any], array: Any) -> T:
     """Reduce `function(chunk, first=)` over a tree, so that no worker holds more than a few."""
     level = [task for task, _ in _each_chunk(function, array)]
-    merge = dask.delayed(partial(reduce, add))
+    merge = delayed(partial(reduce, add))
     while len(level) > 1:
         level = [merge(level[span]) for span in spans(len(level), FAN_IN)]
-    return level[0].compute()
+    return cast(T, level[0].compute())
 
 
 def map_chunks(
@@ -80,4 +83,4 @@ def computed_chunks(array: Any) -> Iterator[NDArray[Any]]:
     chunks = whole_images(array).to_delayed().ravel()
     waves = spans(len(chunks), max(2, 2**27 * len(chunks) // array.nbytes))
     for wave in tracked(waves, len(waves)):
-        yield from dask.compute(*chunks[wave])
+        yield from compute(*chunks[wave])

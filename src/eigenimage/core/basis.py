@@ -1,0 +1,177 @@
+"""The one fitted value of every method: coefficients = Lᵀ · fold(image − mean) · R."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from .arrays import (
+    Array,
+    Floats,
+    float_dtype,
+    is_dask,
+    is_device_array,
+    namespace,
+)
+from .blocks import collect, derive
+from .fold import NO_FOLD, Fold, to_planes
+from .moments import Moments
+from .projector import Projector, Step
+from .spectrum import Axes
+from .stack import Stack, as_stack, size_text
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """What a fit goes on from: the moments, or the images themselves while they are smaller."""
+
+    moments: Moments | None = None
+    images: Array | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """A mean image, and the directions that are kept on either side of an image's matrix."""
+
+    mean: Floats
+    count: int
+    """The number of images fitted."""
+    energy: float
+    """Their Σ ‖image − mean‖²."""
+    left_axes: Axes | None = None
+    right_axes: Axes | None = None
+    fold: Fold = NO_FOLD
+    second: "Basis | None" = None
+    """A second stage, which takes the coefficient matrices as its images."""
+    share: float = math.nan
+    """The share of `energy` that is kept: 1 − residual / total."""
+    share_is_exact: bool = True
+    sweeps: int = 0
+    converged: bool = True
+    history: History | None = None
+
+    @property
+    def left(self) -> Floats | None:
+        """L, (h, p), or None for the identity."""
+        return None if self.left_axes is None else self.left_axes.vectors
+
+    @property
+    def right(self) -> Floats | None:
+        """R, (w, q), or None for the identity."""
+        return None if self.right_axes is None else self.right_axes.vectors
+
+    @property
+    def sides(self) -> list[Axes]:
+        return [axes for axes in (self.left_axes, self.right_axes) if axes is not None]
+
+    @property
+    def ranks(self) -> tuple[int, ...]:
+        """The components on each side that has any, and then those of a second stage."""
+        own = tuple(len(axes.energies) for axes in self.sides)
+        return own + self.second.ranks if self.second else own
+
+    @property
+    def coefficient_shape(self) -> tuple[int, ...]:
+        if self.second:
+            return self.second.coefficient_shape
+        h, w = self.fold.shape(*self.mean.shape[:2])
+        p = h if self.left is None else self.left.shape[1]
+        q = w if self.right is None else self.right.shape[1]
+        return (p, q, *self.mean.shape[2:])
+
+    @property
+    def size(self) -> int:
+        """The entries of L and R."""
+        own = sum(axes.vectors.size for axes in self.sides)
+        return own + self.second.size if self.second else own
+
+    @property
+    def compression_ratio(self) -> float:
+        """Pixels over coefficients plus basis entries. As in the paper, the mean is left out."""
+        stored = self.count * math.prod(self.coefficient_shape) + self.size
+        return self.count * self.mean.size / stored
+
+    @property
+    def spectrum(self) -> dict[str, Floats]:
+        """The variance along each kept direction, under "left", "right" and "second"."""
+        second = self.second and self.second.right_axes
+        named = {"left": self.left_axes, "right": self.right_axes, "second": second}
+        return {
+            name: axes.energies / max(1, self.count - 1) for name, axes in named.items() if axes
+        }
+
+    def truncated(self, *ranks: int) -> "Basis":
+        """The leading directions only, a rank for each side. Their share is not yet known."""
+        left = self.left_axes and self.left_axes.first(ranks[0])
+        right = self.right_axes and self.right_axes.first(ranks[-1])
+        return replace(self, left_axes=left, right_axes=right, second=None, share=math.nan)
+
+    def project(self, images: Any, *, lazy: bool = False) -> Array:
+        """The coefficient matrices, (n, p, q), or (n, p, q, c) in colour."""
+        images = _checked(images, self.mean.shape, "images")
+        return self._map(Projector.project, images, self.coefficient_shape, lazy)
+
+    def restore(self, coefficients: Any, *, lazy: bool = False) -> Array:
+        """The images that these coefficient matrices stand for."""
+        coefficients = _checked(coefficients, self.coefficient_shape, "coefficients")
+        return self._map(Projector.restore, coefficients, self.mean.shape, lazy)
+
+    def reconstruct(self, images: Any, *, lazy: bool = False) -> Array:
+        """Project and restore: floats, not clipped."""
+        images = _checked(images, self.mean.shape, "images")
+        return self._map(Projector.reconstruct, images, self.mean.shape, lazy)
+
+    def pictures(self, rows: int, columns: int) -> Floats:
+        """What each leading coefficient stands for: the eigenimages l_i r_jᵀ.
+
+        Shaped (rows, columns, h, w), with fewer where the coefficient matrices have fewer.
+        """
+        p, q, *channels = self.coefficient_shape
+        rows, columns = min(rows, p), min(columns, q)
+        units = np.zeros((rows * columns, p, q, *channels))
+        units[(range(len(units)), *np.divmod(range(len(units)), columns))] = 1
+        images = self.restore(units) - self.restore(0 * units[:1])
+        grid: Floats = to_planes(images)[:, 0].reshape(rows, columns, *self.mean.shape[:2])
+        return grid
+
+    def projector(self, block: Array) -> Projector:
+        """This basis in the floats, and on the device, that suit the block."""
+        if is_device_array(block):
+            xp = namespace(block)
+            return Projector(self, xp.empty(0, dtype=xp.float64, device=block.device))
+        dtype = float_dtype(block)
+        if dtype not in self._projectors:
+            self._projectors[dtype] = Projector(self, np.empty(0, dtype))
+        return self._projectors[dtype]
+
+    @cached_property
+    def _projectors(self) -> dict[np.dtype[Any], Projector]:
+        return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_projectors"}
+
+    def _map(self, step: Step, stack: Stack, shape: tuple[int, ...], lazy: bool) -> Array:
+        # Workers on a cluster have no use for the history, which may be large.
+        basis = replace(self, history=None) if is_dask(stack) else self
+        mapped = derive(stack, partial(_map_block, basis, step), shape, float_dtype(stack))
+        return mapped if lazy or is_dask(mapped) else collect(mapped)
+
+
+def _map_block(basis: Basis, step: Step, block: Array) -> Array:
+    xp, projector = namespace(block), basis.projector(block)
+    results = [step(projector, block[span, ...]) for span in projector.pieces(block)]
+    result = xp.concat(results) if len(results) > 1 else results[0]
+    return xp.astype(result, getattr(xp, float_dtype(block).name), copy=False)
+
+
+def _checked(given: Any, shape: tuple[int, ...], what: str) -> Stack:
+    stack = as_stack(given)
+    if tuple(stack.shape[1:]) != shape:
+        raise ValueError(
+            f"These {what} are {size_text(stack.shape[1:])}, "
+            f"but the model takes {what} of {size_text(shape)}."
+        )
+    return stack

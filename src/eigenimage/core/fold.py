@@ -1,0 +1,70 @@
+"""How images are laid out as the matrices that L and R multiply."""
+
+from dataclasses import dataclass
+from numbers import Integral
+
+from .arrays import Array, namespace
+
+
+def to_planes(images: Array) -> Array:
+    """View (n, h, w) or (n, h, w, c) as (n, c, h, w): a matrix for each channel."""
+    if images.ndim == 3:
+        return images[:, None, ...]
+    return namespace(images).permute_dims(images, (0, 3, 1, 2))
+
+
+def from_planes(planes: Array, colour: bool) -> Array:
+    return namespace(planes).permute_dims(planes, (0, 2, 3, 1)) if colour else planes[:, 0, ...]
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Join each r adjacent rows (or columns) into one, with zeros at the end to fill the last."""
+
+    r: int = 1
+    direction: str = "rows"
+
+    def __post_init__(self) -> None:
+        if self.direction not in ("rows", "columns"):
+            raise ValueError(f"direction must be 'rows' or 'columns', got {self.direction!r}.")
+        if isinstance(self.r, bool) or not isinstance(self.r, Integral) or self.r < 1:
+            raise ValueError(f"r must be a whole number, at least 1, got {self.r!r}.")
+
+    def oriented(self, matrices: Array) -> Array:
+        """The matrices with the lines that are joined as their rows."""
+        return matrices if self.direction == "rows" else matrices.mT
+
+    def lines(self, h: int, w: int) -> tuple[int, int]:
+        """The number and the length of the joined lines of an h × w image."""
+        count, length = (h, w) if self.direction == "rows" else (w, h)
+        return -(-count // self.r), self.r * length
+
+    def shape(self, h: int, w: int) -> tuple[int, int]:
+        count, length = self.lines(h, w)
+        return (count, length) if self.direction == "rows" else (length, count)
+
+    def pads(self, h: int, w: int) -> bool:
+        count, length = self.lines(h, w)
+        return count * length > h * w
+
+    def apply(self, planes: Array) -> Array:
+        if self.r == 1:
+            return planes
+        xp = namespace(planes)
+        lines = self.oriented(planes)
+        *batch, count, length = lines.shape
+        if missing := -count % self.r:
+            zeros = xp.zeros((*batch, missing, length), dtype=lines.dtype, device=lines.device)
+            lines = xp.concat([lines, zeros], axis=-2)
+        return self.oriented(xp.reshape(lines, (*batch, -1, self.r * length)))
+
+    def undo(self, folded: Array, h: int, w: int) -> Array:
+        if self.r == 1:
+            return folded
+        lines = self.oriented(folded)
+        *batch, _, length = lines.shape
+        lines = namespace(lines).reshape(lines, (*batch, -1, length // self.r))
+        return self.oriented(lines)[..., :h, :w]
+
+
+NO_FOLD = Fold()

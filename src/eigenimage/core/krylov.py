@@ -1,0 +1,88 @@
+"""Leading directions of a scatter too large to form, in a few passes (block Lanczos)."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from .arrays import Array, Floats, beside, centred, namespace, require_memory
+from .blocks import sum_blocks
+from .fold import Fold, from_planes, to_planes
+from .moments import rough_mean
+from .spectrum import Axes, leading, orthonormal, signed
+from .stack import Stack
+
+SPARE = 16
+"""Directions carried beyond those wanted, which speed up the last of them."""
+TOLERANCE = 1e-4
+"""Stop when a pass lowers the residual by less than this share of it."""
+MOST_PASSES = 12
+
+
+class Found(NamedTuple):
+    mean: Floats
+    energy: float
+    axes: Axes
+    passes: int
+    converged: bool
+
+
+def krylov(stack: Stack, fold: Fold, count: int) -> Found:
+    """The `count` leading eigenvectors of S, the scatter of the stack's folded lines.
+
+    Each pass multiplies S by a block of new directions. The answer is the best that the span of
+    all blocks so far allows.
+    """
+    n, h, w = stack.shape[:3]
+    length, width = fold.lines(h, w)[1], count + SPARE
+    require_memory(
+        (MOST_PASSES + 12) * 8 * length * width,
+        f"Finding {count:,} components of {length:,} pixels each",
+        "Ask for fewer components, or use smaller images.",
+    )
+    origin = rough_mean(stack)
+    block = orthonormal(np.random.default_rng(0).standard_normal((length, width)))
+    blocks: list[Floats] = []
+    small = np.zeros((0, 0))  # S as the blocks see it
+    kept = -np.inf
+    while True:
+        terms = partial(_block_terms, origin=to_planes(origin[None]), fold=fold, block=block)
+        product, total, energy = sum_blocks(terms, stack, result_size=block.size)
+        offset = fold.oriented(fold.apply(total)).reshape(-1, length)
+        product = product - offset.T @ (offset @ block) / n
+        energy = energy - np.sum(offset**2) / n
+
+        blocks.append(block)
+        small = np.pad(small, (0, width))
+        small[:, -width:] = np.concat([earlier.T @ product for earlier in blocks])
+        small[-width:] = small[:, -width:].T
+        energies, weights = leading(small, count)
+        gain, kept = energies.sum() - kept, energies.sum()
+        converged = gain <= TOLERANCE * (energy - kept) + 1e-7 * energy
+        if converged or len(blocks) == min(MOST_PASSES, length // width):
+            break
+        block = _new_directions(product, blocks)
+
+    parts = np.split(weights, len(blocks))
+    vectors = sum(earlier @ part for earlier, part in zip(blocks, parts, strict=True))
+    mean = origin + from_planes(total[None], origin.ndim == 3)[0] / n
+    axes = Axes(energies, signed(orthonormal(np.asarray(vectors))))
+    return Found(mean, max(0.0, float(energy)), axes, len(blocks), bool(converged))
+
+
+def _block_terms(images: Array, origin: Floats, fold: Fold, block: Floats) -> list[Array]:
+    """XᵀX · block, ΣA and Σ‖A‖², for X the folded lines of A = images − origin."""
+    xp = namespace(images)
+    planes = centred(to_planes(images), origin)
+    lines = xp.reshape(fold.oriented(fold.apply(planes)), (-1, len(block)))
+    product = ((lines @ beside(block, lines)).mT @ lines).mT
+    terms = product, xp.sum(planes, axis=0), xp.sum(xp.vecdot(lines, lines), dtype=xp.float64)
+    return [xp.astype(xp.asarray(term), xp.float64) for term in terms]
+
+
+def _new_directions(product: Floats, blocks: list[Floats]) -> Floats:
+    for _ in range(2):  # once leaves too much of the old directions where little is new
+        for earlier in blocks:
+            product = product - earlier @ (earlier.T @ product)
+        product = orthonormal(product)
+    return product

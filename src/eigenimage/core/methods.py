@@ -1,0 +1,136 @@
+"""The methods, each a function from a stack to a `Basis`."""
+
+import math
+from dataclasses import replace
+from functools import partial
+from numbers import Integral, Real
+
+from .arrays import Array, Floats, namespace
+from .basis import Basis, History
+from .blocks import held_if_small, sum_blocks
+from .energy import share_of
+from .fold import Fold, to_planes
+from .gram import gram
+from .moments import moments
+from .principal import principal
+from .ranks import Components, Rule, check_limit, keep, keep_signal, noise_ceiling, parse
+from .spectrum import leading
+from .stack import Stack, size_text
+
+
+def eigenimage(stack: Stack, n_components: Components, earlier: History | None = None) -> Basis:
+    """Fit the eigenimages l_i r_jᵀ, also known as (2D)²PCA: L from Σ AAᵀ and R from Σ AᵀA."""
+    wanted = _two_ranks(stack, n_components)
+    stack = held_if_small(stack)
+    return keep(_all_eigenimages(stack, earlier), wanted, stack)
+
+
+def two_dpca(
+    stack: Stack, n_components: Components, direction: str = "rows", earlier: History | None = None
+) -> Basis:
+    """Fit 2DPCA: R from Σ AᵀA on rows, or L from Σ AAᵀ on columns."""
+    return e2dpca(stack, n_components, 1, direction, earlier)
+
+
+def eigenfaces(stack: Stack, n_components: Components, earlier: History | None = None) -> Basis:
+    """Fit PCA of the flattened images, which is E2DPCA with all rows joined."""
+    return e2dpca(stack, n_components, stack.shape[1], "rows", earlier)
+
+
+def e2dpca(
+    stack: Stack,
+    n_components: Components,
+    r: int = 2,
+    direction: str = "rows",
+    earlier: History | None = None,
+) -> Basis:
+    """Fit E2DPCA: 2DPCA after joining each r adjacent rows, or columns, into one."""
+    fold = Fold(r, direction)
+    fold = Fold(min(int(r), stack.shape[1 if direction == "rows" else 2]), direction)
+    wanted = parse(n_components, 1)
+    rule = wanted[0] if isinstance(wanted, tuple) else float(wanted)
+    return principal(held_if_small(stack), rule, fold, earlier)
+
+
+def glram(stack: Stack, n_components: Components, tol: float = 1e-5, max_iter: int = 50) -> Basis:
+    """Fit GLRAM: from the eigenimages, alternate L from Σ A R RᵀAᵀ and R from Σ AᵀL LᵀA."""
+    wanted = _two_ranks(stack, n_components)
+    stack = held_if_small(stack)
+    full = _all_eigenimages(stack)
+    start = full.truncated(*wanted) if isinstance(wanted, tuple) else keep(full, wanted, stack)
+    return _alternate(start, stack, tol, max_iter)
+
+
+def two_stage(
+    stack: Stack, n_components: Components, tol: float = 1e-5, max_iter: int = 50
+) -> Basis:
+    """Fit 2SDR: GLRAM, then PCA of its coefficient matrices."""
+    wanted = parse(n_components, 3)
+    stack = held_if_small(stack)
+    rule: Rule
+    if isinstance(wanted, tuple):
+        first, rule = glram(stack, wanted[:2], tol, max_iter), wanted[2]
+    elif isinstance(wanted, float):
+        first = glram(stack, math.sqrt(wanted), tol, max_iter)  # each stage takes half the loss
+        rule = min(1.0, wanted / first.share)
+    else:
+        start, variance = keep_signal(_all_eigenimages(stack), stack)
+        first = _alternate(start, stack, tol, max_iter)
+        vectors = first.count * math.prod(stack.shape[3:])
+        rule = noise_ceiling(variance, vectors, math.prod(first.ranks))
+    coefficients = held_if_small(first.project(stack, lazy=True))
+    second = replace(principal(coefficients, rule, Fold(first.ranks[0])), history=None)
+    converged = first.converged and second.converged
+    return replace(first, second=second, share=first.share * second.share, converged=converged)
+
+
+def _two_ranks(stack: Stack, n_components: Components) -> tuple[int, ...] | float | str:
+    wanted = parse(n_components, 2)
+    if isinstance(wanted, tuple):
+        check_limit(wanted, tuple(stack.shape[1:3]), f"images of {size_text(stack.shape[1:3])}")
+    return wanted
+
+
+def _all_eigenimages(stack: Stack, earlier: History | None = None) -> Basis:
+    found = moments(stack)
+    if earlier and earlier.moments:
+        found += earlier.moments
+    left, right = leading(found.scatters["columns"]), leading(found.scatters["rows"])
+    return Basis(found.mean, found.count, found.energy, left, right, history=History(found))
+
+
+def _alternate(basis: Basis, stack: Stack, tol: float, max_iter: int) -> Basis:
+    """Sweep until the new R lowers the residual by no more than `tol` of it."""
+    if not (isinstance(tol, Real) and tol >= 0 and isinstance(max_iter, Integral) and max_iter > 0):
+        raise ValueError(f"Need tol ≥ 0 and a whole max_iter ≥ 1, got {tol!r} and {max_iter!r}.")
+    p, q = basis.ranks
+    basis = replace(basis, history=None, converged=False)
+    while not basis.converged and basis.sweeps < max_iter:
+        left = leading(_free_scatter(replace(basis, left_axes=None), stack), p)
+        right = leading(_free_scatter(replace(basis, left_axes=left, right_axes=None), stack), q)
+        kept = right.energies.sum()
+        rounding = 1e-7 * basis.energy
+        basis = replace(
+            basis,
+            left_axes=left,
+            right_axes=right,
+            share=share_of(kept, basis.energy),
+            sweeps=basis.sweeps + 1,
+            converged=bool(kept - left.energies.sum() <= tol * (basis.energy - kept) + rounding),
+        )
+    return basis
+
+
+def _free_scatter(one_sided: Basis, stack: Stack) -> Floats:
+    """The scatter, on the side that the basis leaves whole, of the projected images."""
+    size = one_sided.mean.shape[one_sided.right is None]
+    return sum_blocks(partial(_free_terms, one_sided), stack, result_size=size**2)[0]
+
+
+def _free_terms(basis: Basis, block: Array) -> list[Array]:
+    xp, projector = namespace(block), basis.projector(block)
+    planes = xp.concat(
+        [to_planes(projector.project(block[s, ...])) for s in projector.pieces(block)]
+    )
+    lines = planes if basis.right is None else planes.mT
+    return [gram(xp.reshape(lines, (1, -1, lines.shape[-1])).mT)]

@@ -1,0 +1,84 @@
+"""Count, mean and scatters: all that a one-pass method needs of a stack, and they merge."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from .arrays import Array, Floats, float_dtype, numpy_dtype, require_memory, to_host
+from .blocks import sum_blocks
+from .fold import NO_FOLD, Fold, from_planes, to_planes
+from .gram import MIDPOINT, Side, sums_and_scatters
+from .stack import Stack, images_in, read_finite, size_text
+
+BOTH_SIDES: tuple[Side, ...] = ("columns", "rows")
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """Of A = fold(image − mean): `scatters["columns"]` is Σ AAᵀ and `scatters["rows"]` is Σ AᵀA."""
+
+    count: int
+    mean: Floats
+    scatters: dict[Side, Floats]
+    fold: Fold = NO_FOLD
+
+    @property
+    def energy(self) -> float:
+        """Σ ‖A‖², the trace of either scatter."""
+        return max(0.0, float(np.trace(next(iter(self.scatters.values())))))
+
+    def __add__(self, other: "Moments") -> "Moments":
+        """The moments of both stacks together (Chan, Golub and LeVeque's update)."""
+        count = self.count + other.count
+        step = other.mean - self.mean
+        between = self.fold.apply(to_planes(step[None]))[0]
+        weight = self.count * other.count / count
+        scatters = {
+            side: scatter + other.scatters[side] + weight * _scatter(between, side)
+            for side, scatter in self.scatters.items()
+        }
+        return Moments(count, self.mean + step * (other.count / count), scatters, self.fold)
+
+
+def moments(stack: Stack, sides: tuple[Side, ...] = BOTH_SIDES, fold: Fold = NO_FOLD) -> Moments:
+    """Gather the moments in one pass."""
+    count, h, w = stack.shape[:3]
+    lengths = dict(zip(BOTH_SIDES, fold.shape(h, w), strict=True))
+    size = sum(lengths[side] ** 2 for side in sides)
+    require_memory(
+        48 * size,
+        f"Decomposing the scatter of lines of {size_text(lengths[side] for side in sides)} pixels",
+        "Use smaller images, or a method with shorter lines.",
+    )
+    if numpy_dtype(stack) == np.uint8:
+        origin = np.full((math.prod(stack.shape[3:]), *fold.shape(h, w)), float(MIDPOINT))
+    else:
+        origin = fold.apply(to_planes(rough_mean(stack)[None]))[0]
+    terms = partial(_block_terms, origin=origin, sides=sides, fold=fold)
+    total, *about_origin = sum_blocks(terms, stack, result_size=size)
+    scatters = {
+        side: scatter - _scatter(total, side) / count
+        for side, scatter in zip(sides, about_origin, strict=True)
+    }
+    mean = from_planes(fold.undo(origin + total / count, h, w)[None], len(stack.shape) == 4)[0]
+    return Moments(count, np.ascontiguousarray(mean), scatters, fold)
+
+
+def rough_mean(stack: Stack) -> Floats:
+    """An image near the mean, to subtract before multiplying so that float32 keeps its digits."""
+    count = min(stack.shape[0], 16, images_in(2**22, stack.shape))
+    mean = to_host(read_finite(stack, slice(0, count))).mean(axis=0, dtype=np.float64)
+    rough: Floats = mean.astype(float_dtype(stack)).astype(np.float64)
+    return rough
+
+
+def _block_terms(block: Array, origin: Floats, sides: tuple[Side, ...], fold: Fold) -> list[Array]:
+    return sums_and_scatters(fold.apply(to_planes(block)), origin, sides)
+
+
+def _scatter(planes: Floats, side: Side) -> Floats:
+    lines = planes if side == "rows" else planes.mT
+    lines = lines.reshape(-1, lines.shape[-1])
+    return lines.T @ lines

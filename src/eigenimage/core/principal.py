@@ -1,0 +1,134 @@
+"""PCA of the folded lines of a stack, by whichever route its sizes make cheapest."""
+
+import math
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+
+from .arrays import (
+    Array,
+    Floats,
+    beside,
+    centred,
+    is_device_array,
+    namespace,
+    numpy_dtype,
+    require_memory,
+    to_host,
+)
+from .basis import Basis, History
+from .blocks import gather
+from .energy import with_share
+from .fold import Fold, to_planes
+from .gram import EXACT_DEPTH, Side, gram
+from .krylov import krylov
+from .moments import moments
+from .ranks import Rule, check_limit, count_for
+from .spectrum import Axes, leading, orthonormal, signed
+from .stack import Stack, is_resident, size_text, spans
+from .threads import map_threads
+
+EXACT_SIDE = 2048
+"""Up to this many lines, or pixels in a line, a dense decomposition takes about a second."""
+HELD_BYTES = 2**27
+"""The most of a stack's images that are loaded, or kept for `partial_fit`."""
+
+
+def principal(stack: Stack, rule: Rule, fold: Fold, earlier: History | None = None) -> Basis:
+    """The one-sided basis of the lines that `fold` makes, with the components that `rule` keeps."""
+    count, length = _lines(stack, fold)
+    if isinstance(rule, int):
+        # More batches may follow, so they are not held to the number of lines so far.
+        limit = length if earlier else min(count, length)
+        check_limit((rule,), (limit,), f"{stack.shape[0]} images of {size_text(stack.shape[1:3])}")
+    if earlier and earlier.images is not None:
+        stack = np.concat([earlier.images, to_host(gather(stack))])
+        count, earlier = _lines(stack, fold)[0], History()
+
+    can_hold = is_resident(stack) or _bytes(stack) <= HELD_BYTES
+    is_wide = count < length and length > EXACT_SIDE // 8 and can_hold
+    basis = None
+    if not earlier and (count if is_wide else length) > EXACT_SIDE:
+        basis = _by_iteration(stack, rule, fold)
+    if basis is None:
+        if is_wide and not (earlier and (earlier.moments or _bytes(stack) > HELD_BYTES)):
+            stack = gather(stack)
+            basis = _by_gram(stack, rule, fold)
+        else:
+            basis = _by_scatter(stack, rule, fold, earlier)
+    return with_share(basis, stack)
+
+
+def _lines(stack: Stack, fold: Fold) -> tuple[int, int]:
+    count, length = fold.lines(*stack.shape[1:3])
+    return count * stack.shape[0] * math.prod(stack.shape[3:]), length
+
+
+def _bytes(stack: Stack) -> int:
+    return math.prod(stack.shape) * numpy_dtype(stack).itemsize
+
+
+def _basis(mean: Floats, count: int, energy: float, axes: Axes, fold: Fold) -> Basis:
+    left, right = (None, axes) if fold.direction == "rows" else (axes, None)
+    return Basis(mean, count, energy, left, right, fold)
+
+
+def _kept(scatter: Floats, rule: Rule) -> Axes:
+    if isinstance(rule, int):
+        return leading(scatter, min(rule, len(scatter)))
+    axes = leading(scatter)
+    return axes.first(count_for(rule, axes, float(np.trace(scatter))) or axes.rank)
+
+
+def _by_scatter(stack: Stack, rule: Rule, fold: Fold, earlier: History | None) -> Basis:
+    """Short lines: decompose their scatter, which one pass gathers."""
+    side: Side = "rows" if fold.direction == "rows" else "columns"
+    found = moments(stack, (side,), fold)
+    if earlier and earlier.moments:
+        found += earlier.moments
+    basis = _basis(found.mean, found.count, found.energy, _kept(found.scatters[side], rule), fold)
+    return replace(basis, history=History(moments=found))
+
+
+def _by_gram(images: Array, rule: Rule, fold: Fold) -> Basis:
+    """Few, long lines X: decompose X Xᵀ, whose eigenvectors U give the directions XᵀU."""
+    xp = namespace(images)
+    count, length = _lines(images, fold)
+    require_memory(48 * count**2, f"PCA of {count:,} vectors", "Ask for fewer components.")
+    mean = to_host(xp.sum(images, axis=0, dtype=xp.float64)) / images.shape[0]
+    lines, mean_lines = (fold.oriented(fold.apply(to_planes(x))) for x in (images, mean[None]))
+    slabs = spans(length, length if is_device_array(images) else EXACT_DEPTH)
+
+    def slab(span: slice) -> Array:
+        return xp.reshape(centred(lines[..., span], mean_lines[..., span]), (count, -1))
+
+    threads = 2**27 // (16 * count**2) + 1
+    grams = map_threads(lambda span: gram(slab(span)[None, ...]), slabs, threads)
+    products = to_host(reduce(xp.add, grams))
+    energies, weights = _kept(products, rule)
+
+    def directions(span: slice) -> Floats:
+        values = slab(span)
+        return to_host(values.mT @ beside(weights, values)).astype(np.float64)
+
+    vectors = np.concat(list(map_threads(directions, slabs)))
+    missing = (0, max(0, rule - count) if isinstance(rule, int) else 0)
+    axes = Axes(np.pad(energies, missing), signed(orthonormal(np.pad(vectors, ((0, 0), missing)))))
+    basis = _basis(mean, images.shape[0], float(np.trace(products)), axes, fold)
+    kept_images = to_host(images).copy() if _bytes(images) <= HELD_BYTES else None
+    return replace(basis, history=None if kept_images is None else History(images=kept_images))
+
+
+def _by_iteration(stack: Stack, rule: Rule, fold: Fold) -> Basis | None:
+    """Many, long lines: iterate, unless so many components are wanted that it would not pay."""
+    trial = rule if isinstance(rule, int) else 64
+    while rule != 1.0 or isinstance(rule, int):
+        if trial * 8 > min(_lines(stack, fold)):
+            break
+        found = krylov(stack, fold, trial)
+        if count := count_for(rule, found.axes, found.energy):
+            basis = _basis(found.mean, stack.shape[0], found.energy, found.axes.first(count), fold)
+            return replace(basis, sweeps=found.passes, converged=found.converged)
+        trial *= 3
+    return None

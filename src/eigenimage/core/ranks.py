@@ -1,0 +1,133 @@
+"""What `n_components` may be, and how many components each kind of it keeps."""
+
+import math
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .arrays import Floats
+from .basis import Basis
+from .energy import coefficient_energies, share_of, with_share
+from .spectrum import Axes
+from .stack import Stack, size_text
+
+Components: TypeAlias = int | float | str | tuple[int, ...]
+"""Explicit ranks, a share of the total variance, or "auto"."""
+
+
+@dataclass(frozen=True)
+class Above:
+    """Keep the directions with more than this energy."""
+
+    energy: float
+
+
+Rule: TypeAlias = int | float | Above
+
+
+def parse(wanted: Any, sides: int) -> tuple[int, ...] | float | str:
+    """Check `n_components`, and give a rank for each of `sides` if it is explicit."""
+    if sides > 1 and isinstance(wanted, str) and wanted == "auto":
+        return wanted
+    if isinstance(wanted, Real) and not isinstance(wanted, Integral) and 0 < float(wanted) <= 1:
+        return float(wanted)
+    ranks = wanted if isinstance(wanted, tuple | list | np.ndarray) else [wanted] * min(sides, 2)
+    if len(ranks) == sides and all(_is_rank(rank) for rank in ranks):
+        return tuple(map(int, ranks))
+    forms = ("a whole number", "two whole numbers (p, q)", "three whole numbers (p, q, k)")
+    auto = ", or 'auto'" if sides > 1 else ""
+    raise ValueError(
+        f"n_components must be {forms[sides - 1]} from 1 up, or a share of the variance above 0.0 "
+        f"and up to 1.0{auto}; got {wanted!r}."
+    )
+
+
+def _is_rank(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 1
+
+
+def check_limit(ranks: tuple[int, ...], limit: tuple[int, ...], source: str) -> None:
+    if any(rank > most for rank, most in zip(ranks, limit, strict=True)):
+        raise ValueError(
+            f"{size_text(ranks)} components were asked for, but {source} "
+            f"can give at most {size_text(limit)}."
+        )
+
+
+def count_for(rule: Rule, axes: Axes, energy: float) -> int | None:
+    """How many of the axes the rule keeps, or None if it wants more than these."""
+    if isinstance(rule, int):
+        return rule
+    if isinstance(rule, Above):
+        enough = np.append(axes.energies[1:] <= rule.energy, False)
+    else:
+        enough = (np.cumsum(axes.energies) >= rule * energy) & (rule < 1)
+    return min(int(enough.argmax()) + 1, axes.rank) if enough.any() else None
+
+
+def keep(full: Basis, wanted: tuple[int, ...] | float | str, stack: Stack) -> Basis:
+    """Cut a complete two-sided basis down to what is wanted."""
+    if isinstance(wanted, tuple):
+        return with_share(full.truncated(*wanted), stack)
+    has_all_images = stack.shape[0] == full.count
+    if isinstance(wanted, str):
+        if not has_all_images:
+            raise ValueError("'auto' needs all images at once. Use fit, or give explicit ranks.")
+        return keep_signal(full, stack)[0]
+    p, q = (axes.rank for axes in full.sides)
+    if wanted == 1:
+        return replace(full.truncated(p, q), share=1.0)
+
+    # What the two sides drop, added up, bounds the residual: that gives ranks sure to be enough.
+    left, right = (np.cumsum(axes.energies[: axes.rank]) for axes in full.sides)
+    needed = wanted * full.energy
+    p, q = _fewest(left[:, None] + right - full.energy, needed)
+    if not has_all_images:
+        return with_share(full.truncated(p, q), stack)
+
+    # Each side alone must keep the share, which limits how long the other can usefully be.
+    least_p, least_q = (min(int(np.sum(side < needed)) + 1, len(side)) for side in (left, right))
+    candidates = full.truncated(max(p, p * q // least_q), max(q, p * q // least_p))
+    kept = coefficient_energies(candidates, stack).cumsum(0).cumsum(1)
+    p, q = _fewest(kept, needed)
+    return replace(full.truncated(p, q), share=share_of(kept[p - 1, q - 1], full.energy))
+
+
+def _fewest(kept: Floats, needed: float) -> tuple[int, int]:
+    """The ranks of least p·q that keep what is needed; of equals, those that keep the most."""
+    p, q = np.nonzero(kept >= min(needed, kept.max()))
+    best = np.lexsort((-kept[p, q], (p + 1) * (q + 1)))[0]
+    return int(p[best]) + 1, int(q[best]) + 1
+
+
+def keep_signal(full: Basis, stack: Stack) -> tuple[Basis, float]:
+    """The ranks of least expected error under white noise, and that noise's variance.
+
+    Keeping a coefficient lets in its noise, and dropping it loses its energy less that noise, so
+    it pays where its energy is over twice the noise's (Stein's unbiased risk estimate).
+    """
+    h, w = (axes.rank for axes in full.sides)  # a mask or border that never varies has no noise
+    energies = coefficient_energies(full.truncated(h, w), stack)
+    samples = max(1, full.count - 1) * math.prod(full.mean.shape[2:])
+    # The trailing quarter holds only noise, but sorting picked its weakest directions: by the
+    # Marchenko-Pastur law their mean falls short by these factors.
+    shortfall = math.prod(
+        max(0.3, 1 - 0.85 * math.sqrt(a / (b * samples))) for a, b in ((h, w), (w, h))
+    )
+    noise = float(energies[h // 2 :, w // 2 :].mean()) / shortfall
+    gain = (energies - 2 * noise).cumsum(0).cumsum(1)
+    p, q = _fewest(gain, math.inf)
+    share = share_of(energies[:p, :q].sum(), full.energy)
+    return replace(full.truncated(p, q), share=share), noise / samples
+
+
+def noise_ceiling(variance: float, count: int, length: int) -> Above:
+    """The energy above which a principal direction of `count` vectors repays its noise.
+
+    This is Gavish and Donoho's optimal hard threshold for singular values, squared.
+    """
+    ratio = min(count, length) / max(count, length)
+    factor = 2 * (ratio + 1) + 8 * ratio / (ratio + 1 + math.sqrt(ratio**2 + 14 * ratio + 1))
+    return Above(factor * max(count, length) * variance)

@@ -1,0 +1,34 @@
+"""A method and its settings as a plain value, which files can hold and commands can build."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from . import methods
+from .basis import Basis
+from .stack import as_stack
+
+METHODS: dict[str, Callable[..., Basis]] = {
+    "eigenimage": methods.eigenimage,
+    "glram": methods.glram,
+    "2dpca": methods.two_dpca,
+    "e2dpca": methods.e2dpca,
+    "eigenfaces": methods.eigenfaces,
+    "twostage": methods.two_stage,
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    method: str
+    parameters: dict[str, Any]
+    """The keyword arguments of the method's function."""
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            raise ValueError(
+                f"There is no method {self.method!r}. Choose from {', '.join(METHODS)}."
+            )
+
+    def fit(self, images: Any, **more: Any) -> Basis:
+        return METHODS[self.method](as_stack(images), **self.parameters, **more)

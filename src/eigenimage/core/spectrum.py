@@ -1,0 +1,64 @@
+"""The eigen-solver: leading first, never negative, with repeatable signs."""
+
+from contextlib import nullcontext
+from typing import NamedTuple
+
+import numpy as np
+
+from .arrays import Floats
+from .threads import single_blas_thread
+
+SMALL_SIDE = 256
+"""Up to here a full decomposition takes less time than importing a partial one."""
+
+
+class Axes(NamedTuple):
+    """Orthonormal directions, leading first."""
+
+    energies: Floats
+    """(k,): the sum of squares along each direction, which is its eigenvalue."""
+    vectors: Floats
+    """(size, k)"""
+
+    def first(self, count: int) -> "Axes":
+        return Axes(self.energies[:count].copy(), self.vectors[:, :count].copy())
+
+    @property
+    def rank(self) -> int:
+        """How many energies stand above float64's rounding; at least one."""
+        return max(1, int(np.sum(self.energies > 1e-14 * self.energies[0])))
+
+
+def leading(scatter: Floats, count: int | None = None) -> Axes:
+    """The `count` leading eigenvectors of a symmetric matrix, or all of them."""
+    if not np.isfinite(scatter).all():
+        raise ValueError("The pixels are too large to square in float64. Scale them down.")
+    size = len(scatter)
+    count = count or size
+    if size > SMALL_SIDE and count <= size // 4:
+        from scipy.linalg import eigh
+
+        with single_blas_thread if size < 1000 else nullcontext():
+            values, vectors = eigh(scatter, subset_by_index=(size - count, size - 1))
+    else:
+        with single_blas_thread if size <= SMALL_SIDE else nullcontext():
+            values, vectors = np.linalg.eigh(scatter)
+    return Axes(np.maximum(values[::-1][:count], 0), signed(vectors[:, ::-1][:, :count]))
+
+
+def signed(vectors: Floats) -> Floats:
+    """Make each column's largest entry positive: the first, where several nearly tie."""
+    sizes = np.abs(vectors)
+    deciding = np.argmax(sizes >= 0.999 * sizes.max(axis=0), axis=0)
+    return np.multiply(vectors, np.sign(vectors[deciding, range(len(deciding))]), order="C")
+
+
+def orthonormal(vectors: Floats) -> Floats:
+    """Gram-Schmidt on the columns, up to sign. Dependent ones give way to new directions."""
+    products = vectors.T @ vectors
+    lengths = np.sqrt(products.diagonal())
+    if lengths.min() > 0:
+        cosines = products / np.outer(lengths, lengths)
+        if np.linalg.eigvalsh(cosines)[0] > 0.01:  # here Cholesky is as good, and far faster
+            return vectors @ (np.linalg.inv(np.linalg.cholesky(cosines)) / lengths).T
+    return np.linalg.qr(vectors).Q
