@@ -95,7 +95,7 @@ def _refuse_inputs(path: StrPath, target: Path, inputs: Iterable[StrPath]) -> No
 
 def _inode(path: StrPath) -> tuple[int, int] | None:
     try:
-        status = os.stat(path)
+        status = Path(path).stat()
     except OSError:
         return None
     return status.st_dev, status.st_ino

@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from eigenimage.io.atomic import StrPath, atomic_output
+from .atomic import StrPath, atomic_output
 
 VERSION = 1
 MANIFEST = "eigenimage.json"
@@ -58,6 +58,12 @@ def container_kind(path: StrPath) -> str | None:
         return None
 
 
+def has_manifest(path: StrPath) -> bool:
+    """Tell a container, sound or not, from other zip archives."""
+    with _open_archive(Path(path), os.fspath(path)) as archive:
+        return MANIFEST in archive.NameToInfo
+
+
 class Container:
     """An open container, whose members are read and verified one by one, from any thread."""
 
@@ -65,7 +71,7 @@ class Container:
         self.path = Path(path).absolute()
         self._label = os.fspath(path)
         self._size = self.path.stat().st_size
-        self._archive = self._open()
+        self._archive = _open_archive(self.path, self._label)
         manifest = self._manifest()
         self.version: int = manifest["version"]
         self.kind: str = manifest["kind"]
@@ -107,15 +113,6 @@ class Container:
     def __reduce__(self) -> tuple[type[Self], tuple[Path, str]]:
         return type(self), (self.path, self.kind)
 
-    def _open(self) -> zipfile.ZipFile:
-        with self.path.open("rb") as file:
-            if file.read(2) != b"PK":
-                raise ValueError(f"{self._label} is not a file that eigenimage saved.")
-        try:
-            return zipfile.ZipFile(self.path)
-        except _DAMAGE as error:
-            raise self._damaged("it is cut short, or its directory is unreadable") from error
-
     def _manifest(self) -> dict[str, Any]:
         if MANIFEST not in self:
             raise ValueError(f"{self._label} is not a file that eigenimage saved, or is damaged.")
@@ -153,6 +150,16 @@ class Container:
 
     def _damaged(self, cause: str) -> ValueError:
         return ValueError(f"{self._label} is damaged: {cause}. Restore it from a copy.")
+
+
+def _open_archive(path: Path, label: str) -> zipfile.ZipFile:
+    with path.open("rb") as file:
+        if file.read(2) != b"PK":
+            raise ValueError(f"{label} is not a file that eigenimage saved.")
+    try:
+        return zipfile.ZipFile(path)
+    except _DAMAGE as error:
+        raise ValueError(f"{label} is damaged or cut short. Restore it from a copy.") from error
 
 
 def _write_archive(

@@ -1,0 +1,97 @@
+"""The options that say how to read a stack, declared once for every command."""
+
+import inspect
+import logging
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from ..io.lazy import LazyStack
+    from ..io.preparation import Preparation
+
+StackPath = Annotated[
+    Path,
+    typer.Argument(
+        metavar="STACK",
+        help="A folder, a quoted glob, a zip, an image, or a TIFF, MRC, .npy or other stack.",
+    ),
+]
+
+
+def _option(name: str, metavar: str | None, text: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=text, rich_help_panel="Reading the stack")
+
+
+@dataclass(frozen=True)
+class Reader:
+    """The reading options as given. Call it to open a stack."""
+
+    labels: Annotated[
+        Path | None, _option("--labels", "FILE", "One label a line, or a CSV of file and label.")
+    ] = None
+    resize: Annotated[
+        str | None, _option("--resize", "HxW", "Give every image this height and width.")
+    ] = None
+    grey: Annotated[bool, _option("--grey", None, "Turn colour into grey.")] = False
+    key: Annotated[
+        str | None, _option("--key", "NAME", "The variable, dataset or series with the images.")
+    ] = None
+    axes: Annotated[
+        str | None, _option("--axes", "AXES", "The stored axes, such as hwn, nchw or n,2,h,w.")
+    ] = None
+    image_shape: Annotated[
+        str | None, _option("--image-shape", "HxW", "The size of images stored as flat rows.")
+    ] = None
+    sparse: Annotated[
+        bool, _option("--sparse", None, "Read a Zarr store's absent chunks as blank.")
+    ] = False
+
+    def __call__(self, path: Path, remembered: "Preparation | None" = None) -> "LazyStack":
+        """Open a stack, prepared as a model or gallery remembers unless the options differ."""
+        from ..files import read_stack
+
+        # Decoders log remarks on harmless flaws; real damage reaches the user as our error.
+        for library in ("tifffile", "imagecodecs"):
+            logging.getLogger(library).setLevel(logging.CRITICAL)
+        return read_stack(
+            path,
+            labels=self.labels,
+            resize=_size(self.resize, "--resize") or (remembered.resize if remembered else None),
+            grey=self.grey or bool(remembered and remembered.grey),
+            key=self.key,
+            axes=self.axes,
+            image_shape=_size(self.image_shape, "--image-shape"),
+            sparse=self.sparse,
+        )
+
+
+def reads_stack(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the reading options in place of the command's `read: Reader` parameter."""
+    options = inspect.signature(Reader).parameters
+    signature = inspect.signature(command)
+
+    @wraps(command)
+    def with_options(*arguments: Any, **named: Any) -> None:
+        read = Reader(**{name: named.pop(name) for name in options})
+        command(*arguments, **named, read=read)
+
+    parameters = [parameter for name, parameter in signature.parameters.items() if name != "read"]
+    parameters += [option.replace(kind=option.KEYWORD_ONLY) for option in options.values()]
+    vars(with_options)["__signature__"] = signature.replace(parameters=parameters)
+    with_options.__annotations__ = {each.name: each.annotation for each in parameters}
+    return with_options
+
+
+def _size(text: str | None, option: str) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"\s*([1-9]\d*)\s*[xX×,]\s*([1-9]\d*)\s*", text)
+    if match is None:
+        raise ValueError(f"{option} takes a height and a width, such as 112x92, not {text!r}.")
+    return int(match[1]), int(match[2])

@@ -1,0 +1,48 @@
+"""IDX, the format of MNIST, plain or gzipped."""
+
+import gzip
+import math
+import re
+import struct
+from pathlib import Path
+
+import numpy as np
+
+from ..checks import blame, check_loadable
+from ..layout import Layout, arrange, attach_labels
+from ..lazy import LazyStack
+from ..pixels import Pixels
+from ..raw import RawArray
+
+_DTYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
+
+
+def open_stack(path: Path, layout: Layout) -> LazyStack:
+    stack = arrange(_open_array(path), path, layout)
+    sibling = path.with_name(re.sub(r"images([-.])idx\d", r"labels\1idx1", path.name))
+    if sibling != path and sibling.is_file():
+        with blame(sibling):
+            attach_labels(stack, load(sibling))
+        stack.paths += (sibling,)
+    return stack
+
+
+def load(path: Path) -> Pixels:
+    array = _open_array(path)
+    return array[(slice(None),) * len(array.shape)]
+
+
+def _open_array(path: Path) -> Pixels | RawArray:
+    with path.open("rb") as plain:
+        packed = plain.peek(2).startswith(b"\x1f\x8b")
+        file = gzip.GzipFile(fileobj=plain) if packed else plain
+        zero, code, axes = struct.unpack(">HBB", file.read(4))
+        if zero or code not in _DTYPES:
+            raise ValueError("it is gzipped, which only IDX files may be. Unpack it first.")
+        shape, dtype = struct.unpack(f">{axes}I", file.read(4 * axes)), np.dtype(_DTYPES[code])
+        if not packed:
+            return RawArray(path, file.tell(), shape, dtype)
+        size = math.prod(shape) * dtype.itemsize
+        check_loadable(size)
+        # One byte more reaches the end, where gzip verifies its checksum.
+        return np.frombuffer(file.read(size + 1), dtype).reshape(shape)

@@ -1,0 +1,100 @@
+"""MATLAB files, laid out as the face benchmarks are: images last, or flattened by columns."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+
+from ..checks import check_loadable
+from ..layout import (
+    Layout,
+    Source,
+    Transposed,
+    ambiguous,
+    arrange,
+    attach_labels,
+    choose_images,
+    choose_labels,
+    is_square,
+)
+from ..lazy import LazyStack
+from ..pixels import Pixels
+
+_CLASSES = {"double": "f8", "single": "f4", "logical": "?"} | {
+    f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
+}
+
+
+def open_stack(path: Path, layout: Layout) -> LazyStack:
+    from scipy.io.matlab import matfile_version
+
+    load = _load_hdf5 if matfile_version(path)[0] == 2 else _load_classic
+    images, labels = load(path, layout.key)
+    count = None if labels is None else labels.size
+    stack = arrange(images, path, layout, layout.axes or _axes(images, count, layout.image_shape))
+    if labels is not None:
+        attach_labels(stack, labels)
+    return stack
+
+
+def _load_classic(path: Path, key: str | None) -> tuple[Source, Pixels | None]:
+    from scipy.io import loadmat, whosmat
+
+    variables = {name: (shape, kind) for name, shape, kind in whosmat(path) if kind in _CLASSES}
+    shapes = {name: shape for name, (shape, _) in variables.items()}
+    images = choose_images(shapes, key)
+    labels = choose_labels(shapes, images)
+    wanted = [images, labels] if labels else [images]
+    for shape, kind in map(variables.__getitem__, wanted):
+        check_loadable(math.prod(shape) * np.dtype(_CLASSES[kind]).itemsize)
+    loaded = loadmat(path, variable_names=wanted)
+    return loaded[images], loaded[labels] if labels else None
+
+
+def _load_hdf5(path: Path, key: str | None) -> tuple[Source, Pixels | None]:
+    from .hdf5 import find_arrays
+
+    images, labels = find_arrays(path, key)
+    return Transposed(images), labels
+
+
+def _axes(images: Source, count: int | None, image_shape: tuple[int, int] | None) -> str:
+    """Tell which axis counts the images: by the labels, by the shape, or else by the pixels."""
+    shape = images.shape
+    if len(shape) == 2:
+        pixels = math.prod(image_shape) if image_shape else None
+        fits = [size == pixels if pixels else is_square(size) for size in shape]
+        first, last, first_fits, last_fits = "nwh", "whn", fits[1], fits[0]
+    elif len(shape) == 3:
+        fits = [side == tuple(image_shape or side[::-1]) for side in (shape[1:], shape[:2])]
+        first, last, (first_fits, last_fits) = "nhw", "hwn", fits
+    elif len(shape) == 4:
+        first, last, first_fits, last_fits = "nhwc", "hwcn", shape[3] <= 4, shape[2] <= 4
+    else:
+        raise ValueError(f"an array shaped {shape} is no stack, unless --axes says how to read it.")
+    if (shape[0] == count) != (shape[-1] == count):
+        return first if shape[0] == count else last
+    if len(shape) == 3 and shape[2] == 3 and not image_shape:
+        raise ambiguous(shape, hwc="one colour image", hwn="three grey ones")
+    if len(shape) == 2 and not image_shape:
+        first_fits, last_fits = _hold_flat_images(images)
+    if first_fits != last_fits:
+        return first if first_fits else last
+    meanings = {first: "images along the first axis", last: "along the last"}
+    raise ambiguous(shape, **meanings, **({"hw": "one image"} if len(shape) == 2 else {}))
+
+
+def _hold_flat_images(table: Source) -> tuple[bool, bool]:
+    """Whether the rows, and whether the columns, look like flattened square images."""
+    rows = np.asarray(table[:64, :], dtype=float)
+    columns = np.asarray(table[:, :64], dtype=float).T
+    return _looks_square(rows), _looks_square(columns)
+
+
+def _looks_square(flat: Pixels) -> bool:
+    """In a flattened image, pixels one side apart are neighbours, and half a side apart are not."""
+    side = math.isqrt(flat.shape[1])
+    if side < 4 or not is_square(flat.shape[1]):
+        return False
+    beside, apart = (np.abs(flat[:, lag:] - flat[:, :-lag]).mean() for lag in (side, side // 2))
+    return bool(beside < 0.75 * apart)
