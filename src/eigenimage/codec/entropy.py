@@ -1,0 +1,174 @@
+"""Integer planes as bytes.
+
+A coefficient is about as large as its parents, the coefficients one index lower in its tile. So
+planes are coded in waves of equal index sum, and each value joins the stream of those that were
+expected to be as large. Most values are zero: a stream holds runs of zeros and magnitudes.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import cache
+
+import numpy as np
+
+from .streams import Cursor, pack_numbers
+from .transform import Array, Shape
+
+CLASSES = 25
+LEVELS = 26
+LARGEST = 2**30
+"""Magnitudes stay below this."""
+_CAP = 511  # Keeps the sums of magnitudes within 16 bits.
+
+
+@cache
+def _family(tile: Shape) -> tuple[list[Array], Array]:
+    """The planes of each wave, and each plane's parents. The first plane's is a row of zeros."""
+    indices = np.indices(tile).reshape(len(tile), -1).T
+    strides = [math.prod(tile[axis + 1 :]) for axis in range(len(tile))]
+    slots = max(1, sum(side > 1 for side in tile))
+    parents = np.empty((len(indices), slots), np.intp)
+    for plane, index in enumerate(indices.tolist()):
+        own = [plane - stride for i, stride in zip(index, strides, strict=True) if i] or [-1]
+        parents[plane] = (own * slots)[:slots]
+    sums = indices.sum(axis=1)
+    return [np.flatnonzero(sums == wave) for wave in range(sums.max() + 1)], parents
+
+
+def _waves(values: Array, tile: Shape, levels: Array) -> Iterator[tuple[Array, Array]]:
+    """Yield each wave's planes and their values' classes. The caller may then fill them in."""
+    waves, parents = _family(tile)
+    magnitudes = np.zeros((len(values) + 1, *values.shape[1:]), np.uint16)
+    inherited = np.zeros_like(magnitudes)
+    for wave in waves:
+        planes = wave[levels[wave] > 0]
+        if not len(planes):
+            continue
+        first = inherited[planes] = magnitudes[parents[planes].T].sum(axis=0, dtype=np.uint16)
+        second = inherited[parents[planes].T].sum(axis=0, dtype=np.uint16)
+        yield planes, _classes(first, second, levels[planes]).ravel()
+        magnitudes[planes] = np.minimum(np.abs(values[planes]), _CAP)
+
+
+def _classes(first: Array, second: Array, levels: Array) -> Array:
+    """The binary logarithm of the size to expect, from the sums over parents and grandparents."""
+    count, _, _, width = first.shape
+    near = 8 * first + 2 * second
+    # Neighbours are taken in memory order, wrapping round the edges, since long runs are fast.
+    row, sums = near.reshape(count, -1), first.reshape(count, -1)
+    for shift in (1, width):
+        row[:, shift:] += sums[:, :-shift]
+        row[:, :-shift] += sums[:, shift:]
+    place = 1024 * first.sum(axis=1, dtype=np.int64, keepdims=True) // first.shape[1]
+    place += 1 << (levels.astype(np.int64).reshape(-1, 1, 1, 1) - 1)
+    expected = np.multiply(near, 256, dtype=np.float32)
+    expected += place.astype(np.float32)
+    # Whole numbers below 2²⁴ are exact, so the exponent is too; larger ones share the last class.
+    classes: Array = (expected.view(np.int32) >> 23).astype(np.uint8) - np.uint8(127)
+    return classes.clip(np.uint8(0), np.uint8(CLASSES - 1))
+
+
+def _diagonals(plane: Array) -> Iterator[tuple[tuple[slice, slice], Array]]:
+    """Walk a plane with a zero border: each diagonal, and the mean of the values left and above."""
+    _, rows, columns = plane.shape
+    flat, stride = plane.reshape(len(plane), -1), columns - 1
+    for total in range(2, rows + columns - 1):
+        start, stop = (total + row * stride for row in (max(1, total - stride), min(rows, total)))
+        left, above = (flat[:, start - back : stop - back : stride] for back in (1, columns))
+        yield np.s_[:, start:stop:stride], (left + above) >> 1
+
+
+def _predict(plane: Array) -> Array:
+    """Neighbouring tiles are about as bright: keep only what they do not foretell."""
+    bordered = np.pad(plane, [(0, 0), (1, 0), (1, 0)])
+    differences: Array = plane - ((bordered[:, 1:, :-1] + bordered[:, :-1, 1:]) >> 1)
+    return differences
+
+
+def _unpredict(differences: Array) -> Array:
+    bordered = np.pad(differences.astype(np.int64), [(0, 0), (1, 0), (1, 0)])
+    for diagonal, prediction in _diagonals(bordered):
+        bordered.reshape(len(bordered), -1)[diagonal] += prediction
+    if np.abs(bordered).max() >= LARGEST:
+        raise ValueError("its coefficients are too large")
+    return bordered[:, 1:, 1:]
+
+
+def encode_planes(planes: Array) -> bytes:
+    """Code whole numbers shaped (*tile, *grid), all smaller than LARGEST / 2."""
+    tile, grid = planes.shape[:4], planes.shape[4:]
+    values = planes.reshape(-1, *grid).astype(np.int32)
+    values[0] = _predict(values[0])
+    levels = _levels(values)
+    if not levels.any():
+        return pack_numbers(levels)
+    coded, classes = map(np.concatenate, zip(*_waves(values, tile, levels), strict=True))
+    order = classes.argsort(kind="stable")
+    ordered = values[coded].ravel()[order]
+    places = np.flatnonzero(ordered != 0)
+    nonzero = ordered[places]
+    starts = _class_starts(classes, order)
+    bounds = places.searchsorted(starts)
+    parts = [pack_numbers(levels), pack_numbers(np.diff(bounds))]
+    for start, low, high in zip(starts, bounds, bounds[1:], strict=False):
+        if low < high:
+            parts.append(pack_numbers(np.diff(places[low:high], prepend=start - 1) - 1))
+            parts.append(pack_numbers(np.abs(nonzero[low:high]) - 1))
+    return b"".join([*parts, np.packbits(nonzero < 0).tobytes()])
+
+
+def _levels(values: Array) -> Array:
+    """For each plane, the logarithm of its mean magnitude, or 0 if it is empty."""
+    means = np.abs(values.reshape(len(values), -1)).sum(axis=1) / values[0].size
+    levels = np.frexp(PRIOR * means)[1].clip(LOW, LEVELS - 2)
+    levels[0] = LEVELS - 1  # The first plane has no parents, and is like no other.
+    return np.where(means, levels, 0)
+
+PRIOR = 2048
+LOW=4
+
+def _class_starts(classes: Array, order: Array) -> Array:
+    return classes.searchsorted(np.arange(CLASSES + 1, dtype=np.uint8), sorter=order)
+
+
+def decode_planes(cursor: Cursor, tile: Shape, grid: Shape) -> Array:
+    values = np.zeros((math.prod(tile), *grid), np.int32)
+    levels = cursor.numbers(len(values), below=LEVELS)
+    if not levels.any():
+        return values.reshape(*tile, *grid)
+    keys, nonzero = _read_streams(cursor, values.size)
+    passed = np.arange(CLASSES) * values.size  # The key of each class's next value.
+    placed = 0
+    for planes, classes in _waves(values, tile, levels):
+        order = classes.argsort(kind="stable")
+        starts = _class_starts(classes, order)
+        low, high = keys.searchsorted([passed, passed + np.diff(starts)])
+        wave = np.zeros(len(classes), np.int32)
+        for kind in np.flatnonzero(low < high):
+            own = slice(low[kind], high[kind])
+            wave[order[keys[own] + (starts[kind] - passed[kind])]] = nonzero[own]
+        values[planes] = wave.reshape(-1, *grid)
+        passed += np.diff(starts)
+        placed += (high - low).sum()
+    if placed != len(keys):
+        raise ValueError("it holds more values than it has room for")
+    values[0] = _unpredict(values[0])
+    return values.reshape(*tile, *grid)
+
+
+def _read_streams(cursor: Cursor, size: int) -> tuple[Array, Array]:
+    """The values that are not zero, and their keys: class × size + place within the class."""
+    counts = cursor.numbers(CLASSES, below=size + 1).tolist()
+    if not 0 < sum(counts) <= size:
+        raise ValueError("its count of values is impossible")
+    keys, magnitudes = [], []
+    for kind, count in enumerate(counts):
+        if count:
+            places = np.cumsum(cursor.numbers(count, below=size).astype(np.int64) + 1) - 1
+            if places[-1] >= size:
+                raise ValueError("a run of zeros is too long")
+            keys.append(places + kind * size)
+            magnitudes.append(cursor.numbers(count, below=LARGEST - 1).astype(np.int32) + 1)
+    signs = np.frombuffer(cursor.take(-(-sum(counts) // 8)), np.uint8)
+    negative = np.unpackbits(signs, count=sum(counts)).view(np.int8)
+    return np.concatenate(keys), np.concatenate(magnitudes) * (1 - 2 * negative)

@@ -1,0 +1,97 @@
+"""One pass of the encoder over a stack, with a settled scheme."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..core.progress import tracked
+from ..core.threads import map_threads
+from . import header
+from .bands import Scheme, approximate, encode_band, encode_mean
+from .header import Layout
+from .streams import pack_counted
+from .survey import Survey, even_side, read_run
+from .transform import Array, Shape
+
+BAND_VALUES = 2**20
+
+
+@dataclass
+class Tally:
+    """What some chunks took and lost. Errors are in units of the stack's range, to be squared."""
+
+    images: int = 0
+    bytes: int = 0
+    squared_error: float = 0
+    largest_error: float = 0
+    worst: tuple[float, int] = field(default=(0.0, 0))
+    """The largest squared error of any image, and minus that image's number."""
+
+    def add(self, other: "Tally") -> None:
+        self.images += other.images
+        self.bytes += other.bytes
+        self.squared_error += other.squared_error
+        self.largest_error = max(self.largest_error, other.largest_error)
+        self.worst = max(self.worst, other.worst)
+
+
+def errors(pixels: Array, decoded: Array, unit: float) -> tuple[Array, float]:
+    """Each image's sum of (error / unit)², and the largest error."""
+    if decoded is pixels or not unit:
+        return np.zeros(len(pixels)), 0
+    differences = np.subtract(pixels, decoded, dtype=np.float64).reshape(len(pixels), -1)
+    largest = float(max(differences.max(), -differences.min()))
+    differences *= 1 / unit
+    return np.vecdot(differences, differences), largest
+
+
+def lay_out(shape: Shape, tile: Shape) -> Layout:
+    """Chunks and bands of whole tiles, each band of about BAND_VALUES."""
+    count, height, row = shape[0], shape[1], math.prod(shape[2:])
+    chunk = _whole_tiles(count, tile[0], BAND_VALUES // (height * row))
+    return Layout(tuple(shape), chunk, _whole_tiles(height, tile[1], BAND_VALUES // (chunk * row)))
+
+
+def _whole_tiles(size: int, side: int, about: int) -> int:
+    return side * even_side(math.ceil(size / side), max(1, round(1.1 * about / side)))
+
+
+class Pass:
+    def __init__(self, found: Survey, scheme: Scheme, max_error: float = math.inf) -> None:
+        self.found, self.scheme, self.max_error = found, scheme, max_error
+        self.layout = lay_out(found.stack.shape, scheme.transform.tile)
+        means = [self._mean(rows) for rows in self.layout.bands]
+        self.model = header.pack_transform(scheme.transform) + b"".join(data for data, _ in means)
+        self._backgrounds = [background for _, background in means]
+        self.tally = Tally()
+
+    def _mean(self, rows: slice) -> tuple[bytes, Array]:
+        if self.found.mean is None or not self.scheme.mean_step:
+            return b"", header.flat_background(self.scheme)
+        return encode_mean(self.found.mean[:, rows], self.scheme)
+
+    def encode(self, chunks: list[slice], *, dry: bool = False) -> Iterator[bytes]:
+        """Yield each chunk's bytes, and count it in `tally`. A dry pass only finds the errors."""
+        results = map_threads(lambda span: self._chunk(span, dry), chunks, header.THREADS)
+        for data, tally in tracked(results, len(chunks)):
+            self.tally.add(tally)
+            yield data
+
+    def _chunk(self, span: slice, dry: bool) -> tuple[bytes, Tally]:
+        images = read_run(self.found.stack, span)
+
+        def band(place: tuple[slice, Array]) -> tuple[bytes, Array, float]:
+            pixels, background = images[:, place[0]], place[1]
+            if dry:
+                data, decoded = b"", approximate(pixels, background, self.scheme)[1]
+            else:
+                data, decoded = encode_band(pixels, background, self.scheme, self.max_error)
+            return pack_counted(data), *errors(pixels, decoded, self.found.span)
+
+        places = zip(self.layout.bands, self._backgrounds, strict=True)
+        parts, squares, largest = zip(*map_threads(band, places, header.THREADS), strict=True)
+        data, each = b"".join(parts), np.sum(squares, axis=0)
+        worst = float(each.max()), -(span.start + int(each.argmax()))
+        return data, Tally(len(images), len(data), float(each.sum()), max(largest), worst)

@@ -1,0 +1,116 @@
+"""A first pass over a stack, and the small sample that the encoder tries its choices on."""
+
+import math
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..core.arrays import numpy_dtype, to_host
+from ..core.blocks import map_blocks
+from ..core.stack import Stack, read
+from .header import LARGEST_MEAN, exact_range
+from .transform import LONGEST_SIDE, Array
+
+SAMPLE_VALUES = 2**17
+PATCH_SIDE = 3 * LONGEST_SIDE
+RUN_BYTES = 2**24
+RUN_ROW_VALUES = 2**19
+"""One row of each image in a run holds no more, so that a row of tiles fits in a band."""
+
+
+class Totals(NamedTuple):
+    low: Any
+    high: Any
+    sums: Array
+
+
+@dataclass(frozen=True)
+class Survey:
+    stack: Stack
+    dtype: np.dtype[Any]
+    low: Any
+    high: Any
+    mean: Array | None
+    """(1, rows, columns, channels), if a mean image could be of use."""
+    offset: float
+
+    @property
+    def span(self) -> float:
+        return float(self.high - self.low)
+
+    @property
+    def is_ordinary(self) -> bool:
+        """Whether float64 can work on these pixels. If not, they are stored verbatim."""
+        lowest, highest = exact_range(self.dtype)
+        return lowest <= self.low and self.high <= highest and not 0 < self.span < 1e-200
+
+
+def read_run(stack: Stack, span: slice) -> Array:
+    """These images, with a channel axis, in the machine's byte order."""
+    images = to_host(read(stack, span))
+    images = images.astype(images.dtype.newbyteorder("="), copy=False)
+    return images if images.ndim == 4 else images[..., None]
+
+
+def survey(stack: Stack) -> Survey:
+    count, values = stack.shape[0], math.prod(stack.shape[1:])
+    wants_mean = count > 1 and values <= LARGEST_MEAN
+
+    def totals(block: Any) -> Totals:
+        block = to_host(block)
+        with np.errstate(over="ignore", invalid="ignore"):  # Such pixels are not ordinary.
+            sums = block.sum(axis=0 if wants_mean else None, dtype=np.float64)
+        return Totals(block.min().item(), block.max().item(), sums)
+
+    def merge(a: Totals, b: Totals) -> Totals:
+        return Totals(min(a.low, b.low), max(a.high, b.high), a.sums + b.sums)
+
+    with np.errstate(over="ignore", invalid="ignore"):
+        low, high, sums = reduce(merge, map_blocks(totals, stack))
+        offset = float(np.clip(sums.sum() / count / values, float(low), float(high)))
+        # Sums of large numbers with a tiny range round to beyond that range.
+        mean = np.clip(sums / count, float(low), float(high))
+    mean = mean.reshape(1, *stack.shape[1:3], -1) if wants_mean else None
+    return Survey(stack, numpy_dtype(stack).newbyteorder("="), low, high, mean, offset)
+
+
+class Sample(NamedTuple):
+    """Patches of runs of consecutive images, end to end, and the mean image under each patch."""
+
+    pixels: Array
+    means: Array | None
+    run: int
+
+
+def take_sample(found: Survey) -> Sample:
+    count, height, width, channels = (*found.stack.shape, 1)[:4]
+    fitting = min(RUN_BYTES // (height * found.dtype.itemsize), RUN_ROW_VALUES) // (width * channels)
+    run = even_side(count, min(max(1, fitting), LONGEST_SIDE))
+    rows, columns = (PATCH_SIDE if size > 4 * LONGEST_SIDE else size for size in (height, width))
+    available = count // run * (height // rows) * (width // columns)
+    wanted = min(available, max(3, round(SAMPLE_VALUES / (run * rows * columns * channels))))
+    reads = min(count // run, wanted, 64, max(1, 2**26 // (run * height * width * channels)))
+    pixels, means, patch = [], [], 0
+    for index in range(reads):
+        start = int((index + 0.5) / reads * (count // run)) * run
+        images = read_run(found.stack, slice(start, start + run))
+        while patch < wanted * (index + 1) // reads:
+            # The plastic number's sequence spreads any count of points evenly over a square.
+            top = _place(0.5 + 0.7549 * patch, height - rows)
+            left = _place(0.5 + 0.5698 * patch, width - columns)
+            window = np.s_[:, top : top + rows, left : left + columns]
+            pixels.append(images[window].copy())
+            means += [] if found.mean is None else [found.mean[window]]
+            patch += 1
+    return Sample(np.concatenate(pixels), np.concatenate(means) if means else None, run)
+
+
+def _place(share: float, room: int) -> int:
+    return int(share % 1 * (room // LONGEST_SIDE + 1)) * LONGEST_SIDE
+
+
+def even_side(size: int, longest: int) -> int:
+    """The side of the fewest equal pieces, none over `longest`, that cover `size`."""
+    return math.ceil(size / math.ceil(size / longest))
