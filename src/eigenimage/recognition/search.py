@@ -70,8 +70,8 @@ class Index:
         Given each row's group, numbered from 0, find the k nearest groups, each by its nearest row.
         """
         if is_device_array(probes) and not is_device_array(self.gallery):
-            return Index(_moved(self.gallery, probes), self.distance).search(probes, k, groups)
-        probes = _moved(probes, self.gallery)
+            return Index(moved_to(self.gallery, probes), self.distance).search(probes, k, groups)
+        probes = moved_to(probes, self.gallery)
         count = self.gallery.shape[0]
         most = count if groups is None or k == 1 else len(np.unique(groups))
         self._check(probes, k, most)
@@ -79,13 +79,15 @@ class Index:
             rows, cost = self._search_each_group(probes, k, groups)
         else:
             rows, cost = self._search(probes, k, groups)
-        return Neighbours(_moved(rows, probes), _moved(from_costs(cost, self.distance), probes))
+        return Neighbours(moved_to(rows, probes), moved_to(from_costs(cost, self.distance), probes))
 
     def _search_each_group(self, probes: Array, k: int, groups: Indices) -> Ranked:
         found = []
         for group in np.unique(groups):
             (members,) = np.nonzero(groups == group)
-            rows, cost = Index(_rows(self.gallery, members), self.distance)._search(probes, 1, None)
+            rows, cost = Index(rows_of(self.gallery, members), self.distance)._search(
+                probes, 1, None
+            )
             found.append((members[rows], cost))
         rows, cost = map(np.hstack, zip(*found, strict=True))
         return _cheapest(rows, cost, k, None)
@@ -161,7 +163,9 @@ class Index:
 
     def _measure(self, probes: Array, probe: Indices, row: Indices) -> Floats:
         def measure(span: slice) -> Array:
-            return costs(_rows(probes, probe[span]), _rows(self.gallery, row[span]), self.distance)
+            return costs(
+                rows_of(probes, probe[span]), rows_of(self.gallery, row[span]), self.distance
+            )
 
         pieces = spans(len(probe), block_size(probes, CACHE_PIXELS // 2))
         return np.concatenate([to_host(measure(span)) for span in pieces])
@@ -175,8 +179,8 @@ def _within(
     _, cells, width = bounds.shape
     limits = np.minimum(limits, np.finfo(lowest.dtype).max).astype(lowest.dtype)
     probe, cell = np.nonzero(lowest <= limits[:, None])
-    open_cells = _rows(xp.reshape(bounds, (-1, width)), probe * cells + cell)
-    possible = xp.reshape(open_cells <= _moved(limits[probe, None], bounds), (-1,))
+    open_cells = rows_of(xp.reshape(bounds, (-1, width)), probe * cells + cell)
+    possible = xp.reshape(open_cells <= moved_to(limits[probe, None], bounds), (-1,))
     if int(xp.count_nonzero(possible)) > most:
         return None
     which, place = np.divmod(to_host(xp.nonzero(possible)[0]), width)
@@ -206,13 +210,13 @@ def _cheapest(rows: Indices, cost: Floats, k: int, groups: Indices | None) -> Ra
     return rows, cost
 
 
-def _rows(array: Array, indices: Indices) -> Array:
+def rows_of(array: Array, indices: Indices) -> Array:
     if is_device_array(array):
-        return namespace(array).take(array, _moved(indices, array), axis=0)
+        return namespace(array).take(array, moved_to(indices, array), axis=0)
     return array[indices]  # np.take would first copy all of a strided array
 
 
-def _moved(values: Array, other: Array) -> Array:
+def moved_to(values: Array, other: Array) -> Array:
     """`values` on the device of `other`, in their own dtype."""
     if is_device_array(other) and not is_device_array(values):
         return namespace(other).asarray(np.array(values), device=other.device)

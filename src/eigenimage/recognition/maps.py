@@ -1,0 +1,85 @@
+"""What the self-tuning recogniser sees of an image: small maps of its pixels and its edges.
+
+They depend on no other image, so a gallery keeps them, and refits from them when it changes.
+"""
+
+import math
+from functools import lru_cache
+from itertools import chain
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from eigenimage.core.arrays import Array, centred, to_host
+from eigenimage.core.blocks import map_blocks, pieces
+from eigenimage.core.fold import to_planes
+from eigenimage.core.stack import Stack
+
+Maps: TypeAlias = dict[str, NDArray[Any]]
+"""Arrays (n, length) under "pixels", "coarse_edges" and "fine_edges"."""
+
+THUMBNAIL_SIDE, PIXEL_SIDE = 40, 16
+EDGE_SIDES = {"coarse_edges": 6, "fine_edges": 12}
+PIXEL_BLUR, EDGE_BLUR = 0.4, 0.5
+"""In cells. Blur across cells is what lets an edge move a little without changing its map much."""
+
+_ANGLES = np.arange(8) * np.pi / 4
+_ORIENTATIONS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES), np.full(8, -math.sqrt(0.5))])
+"""Applied to (g, |g|), each row is positive for gradients g within 45° of its own direction."""
+
+
+def maps_of(stack: Stack) -> Maps:
+    def in_pieces(block: Array) -> list[Maps]:
+        images = to_host(block)
+        return [_piece_maps(images[span]) for span in pieces(images, 2 * THUMBNAIL_SIDE**2)]
+
+    found = list(chain.from_iterable(map_blocks(in_pieces, stack)))
+    return {name: np.concatenate([maps[name] for maps in found]) for name in found[0]}
+
+
+def _piece_maps(images: NDArray[Any]) -> Maps:
+    planes = to_planes(images)
+    origin = planes[..., :1, :1]  # taken out so that a large offset costs no precision
+    thumbnails = _pooled(centred(planes, origin), THUMBNAIL_SIDE, PIXEL_BLUR)
+    maps = {"pixels": _pooled(thumbnails, PIXEL_SIDE, PIXEL_BLUR) + origin.astype(np.float64)}
+    edges = _edges(thumbnails.mean(axis=1))
+    for name, side in EDGE_SIDES.items():
+        strength = np.sqrt(_pooled(edges, side, EDGE_BLUR))
+        maps[name] = np.rint(255 * np.minimum(strength, 1)).astype(np.uint8)
+    return {name: values.reshape(len(planes), -1) for name, values in maps.items()}
+
+
+def _edges(grey: NDArray[Any]) -> NDArray[Any]:
+    """The gradient's strength in 8 directions, (n, 8, h, w), relative to the contrast around it."""
+    count, h, w = grey.shape
+    peak = np.abs(grey).max(axis=(1, 2), keepdims=True)
+    grey = np.pad(
+        (grey / np.where(peak, peak, 1)).astype(np.float32), ((0, 0), (0, 1), (0, 1)), "edge"
+    )
+    falling, rising = grey[:, 1:, 1:] - grey[:, :-1, :-1], grey[:, 1:, :-1] - grey[:, :-1, 1:]
+    size = np.sqrt(falling**2 + rising**2)
+    reach = math.sqrt(h * w) / 16
+    contrast = _weights(h, h, reach) @ size @ _weights(w, w, reach).T
+    contrast += 0.1 * size.mean(axis=(1, 2), keepdims=True) + 1e-12  # flat parts stay flat
+    gradients = np.stack([falling, rising, size], axis=1) / contrast[:, None]
+    strengths = _ORIENTATIONS.astype(np.float32) @ gradients.reshape(count, 3, -1)
+    return np.maximum(strengths, 0, out=strengths).reshape(count, 8, h, w)  # type: ignore[no-any-return]
+
+
+def _pooled(planes: NDArray[Any], side: int, blur: float) -> NDArray[Any]:
+    """Average onto about side² cells of the image's own proportions. Smaller planes are kept."""
+    h, w = planes.shape[-2:]
+    if h * w <= side**2:
+        return planes
+    rows = min(max(1, round(side * math.sqrt(h / w))), side**2)
+    columns = min(w, round(side**2 / rows))
+    return np.asarray(_weights(h, rows, blur) @ planes @ _weights(w, columns, blur).T)
+
+
+@lru_cache(maxsize=32)
+def _weights(length: int, cells: int, blur: float) -> NDArray[np.float32]:
+    """(cells, length): a Gaussian average about the middle of each cell."""
+    offsets = (np.arange(length) + 0.5) * cells / length - (np.arange(cells)[:, None] + 0.5)
+    weights = np.exp(-0.5 * (offsets / blur) ** 2) * (np.abs(offsets) < 4 * blur)
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True), np.float32)

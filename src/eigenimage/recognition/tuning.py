@@ -1,0 +1,99 @@
+"""Choose which maps to compare, and how hard to whiten them, on the training images alone."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from eigenimage.core.arrays import Floats
+from eigenimage.core.spectrum import leading
+from eigenimage.core.threads import map_threads
+from eigenimage.recognition.maps import Maps
+from eigenimage.recognition.search import Indices
+from eigenimage.recognition.whitening import anchor, less_label_means, ridge
+
+MIXES = (("pixels", "coarse_edges", "fine_edges"), ("coarse_edges",), ("fine_edges",), ("pixels",))
+SHRINKAGES = (1e-3, 1e-4, 1e-2, 1e-1)
+"""The first mix and the first shrinkage stand where no label has two images to compare."""
+SAMPLE = 400
+"""The most images that the choice is made on."""
+
+
+class Settings(NamedTuple):
+    weights: dict[str, float]
+    """The maps to compare, each with the factor that gives it unit total variance."""
+    shrinkage: float
+
+
+def tune(maps: Maps, codes: Indices) -> Settings:
+    """The settings under which images, left out one at a time, best find their own label."""
+    rows = _sample(maps, codes)
+    codes = np.unique(codes[rows], return_inverse=True)[1]
+    products = {name: _products(values[rows]) for name, values in maps.items()}
+    variances = {name: np.trace(products[name]) / len(rows) for name in maps}
+    mixes = [
+        {name: float(variances[name] ** -0.5) for name in mix if variances[name]} for mix in MIXES
+    ]
+    mixes = [mix for mix in mixes if mix] or [dict.fromkeys(maps, 1.0)]
+    if not 1 < codes.max() + 1 < len(codes):
+        return Settings(mixes[0], SHRINKAGES[0])
+
+    def scores(mix: dict[str, float]) -> list[float]:
+        kernel = np.sum([weight**2 * products[name] for name, weight in mix.items()], axis=0)
+        return [_score(table, codes) for table in left_out_cosines(kernel, codes, SHRINKAGES)]
+
+    mix, shrinkage = divmod(int(np.argmax(list(map_threads(scores, mixes)))), len(SHRINKAGES))
+    return Settings(mixes[mix], SHRINKAGES[shrinkage])
+
+
+def left_out_cosines(kernel: Floats, codes: Indices, shrinkages: tuple[float, ...]) -> list[Floats]:
+    """For each shrinkage, the cosines of image i to all, after a whitening fitted without image i.
+
+    Leaving out one image takes one rank off the within-label scatter, so the Sherman-Morrison
+    formula gives all n whitenings from one decomposition of `kernel`, the images' inner products.
+    """
+    count, sizes = len(codes), np.bincount(codes)[codes]
+    with_residuals = less_label_means(kernel, codes).T
+    energies, vectors = leading(less_label_means(with_residuals, codes))
+    along = with_residuals @ vectors
+    tables = []
+    for shrinkage in shrinkages:
+        penalty = ridge(shrinkage, energies.sum(), np.trace(kernel))
+        products = (kernel - (along / (energies + penalty)) @ along.T) / penalty
+        residuals = less_label_means(products, codes)  # of image i's residual with image j
+        leverages = less_label_means(residuals.T, codes).diagonal()
+        gains = (1 / np.maximum((sizes - 1) / sizes - leverages, 1e-12))[:, None] * (sizes > 1)[
+            :, None
+        ]
+        products += anchor(products, count) ** 2
+        squares = products.diagonal() + gains * residuals**2
+        products += gains * residuals.diagonal()[:, None] * residuals
+        tables.append(products / np.sqrt(squares * squares.diagonal()[:, None]))
+    return tables
+
+
+def _score(cosines: Floats, codes: Indices) -> float:
+    """A smooth count of the images that are nearer their own label: errors alone are too few."""
+    same = codes[:, None] == codes
+    own = np.where(same & ~np.eye(len(codes), dtype=bool), cosines, -1).max(axis=1)
+    margins = (own - np.where(same, -1, cosines).max(axis=1))[same.sum(axis=1) > 1]
+    return float(np.tanh(2 * margins / (np.abs(margins).mean() or 1)).mean())
+
+
+def _products(values: Floats) -> Floats:
+    shifted = values - values[0].astype(np.float64)  # equal rows then give exactly zero
+    shifted -= shifted.mean(axis=0)
+    return shifted @ shifted.T
+
+
+def _sample(maps: Maps, codes: Indices) -> Indices:
+    """Up to SAMPLE images, several of each label. A copy would be found too easily to be of use."""
+    shuffled = np.random.default_rng(0).permutation(len(codes))
+    sizes = np.bincount(codes)
+    each = max(5, SAMPLE // len(sizes))
+    order = shuffled[np.lexsort((codes[shuffled], -np.minimum(sizes, each)[codes[shuffled]]))]
+    chosen: dict[bytes, int] = {}
+    taken = np.zeros_like(sizes)
+    for row in order:
+        if taken[codes[row]] < each and len(chosen) < SAMPLE:
+            taken[codes[row]] += chosen.setdefault(maps["pixels"][row].tobytes(), row) == row
+    return np.array(list(chosen.values()))
