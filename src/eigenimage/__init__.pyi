@@ -12,4 +12,4 @@ from .estimators.methods import TwoDPCA as TwoDPCA
 from .estimators.methods import TwoStage as TwoStage
 from .estimators.recognizer import Recognizer as Recognizer
 from .files import read_stack as read_stack
-from .io import write_stack as write_stack
+from .io.writing import write_stack as write_stack

@@ -16,7 +16,7 @@ from .arrays import (
     namespace,
 )
 from .blocks import collect, derive
-from .fold import NO_FOLD, Fold, to_planes
+from .fold import NO_FOLD, Fold
 from .moments import Moments
 from .projector import Projector, Step
 from .spectrum import Axes
@@ -102,16 +102,30 @@ class Basis:
             name: axes.energies / max(1, self.count - 1) for name, axes in named.items() if axes
         }
 
+    @property
+    def convergence_warning(self) -> str:
+        return (
+            f"The fit had not converged after {self.sweeps} sweep(s), "
+            "so it may keep less variance than these ranks allow."
+        )
+
     def truncated(self, *ranks: int) -> "Basis":
         """The leading directions only, a rank for each side. Their share is not yet known."""
         left = self.left_axes and self.left_axes.first(ranks[0])
         right = self.right_axes and self.right_axes.first(ranks[-1])
         return replace(self, left_axes=left, right_axes=right, second=None, share=math.nan)
 
+    def without_history(self) -> "Basis":
+        """All that it takes to use the basis: what a cluster's workers are sent."""
+        return replace(self, history=None)
+
+    def checked(self, images: Any) -> Stack:
+        """The images as a stack, if they have the size of those fitted."""
+        return _checked(images, self.mean.shape, "images")
+
     def project(self, images: Any, *, lazy: bool = False) -> Array:
         """The coefficient matrices, (n, p, q), or (n, p, q, c) in colour."""
-        images = _checked(images, self.mean.shape, "images")
-        return self._map(Projector.project, images, self.coefficient_shape, lazy)
+        return self._map(Projector.project, self.checked(images), self.coefficient_shape, lazy)
 
     def restore(self, coefficients: Any, *, lazy: bool = False) -> Array:
         """The images that these coefficient matrices stand for."""
@@ -120,21 +134,26 @@ class Basis:
 
     def reconstruct(self, images: Any, *, lazy: bool = False) -> Array:
         """Project and restore: floats, not clipped."""
-        images = _checked(images, self.mean.shape, "images")
-        return self._map(Projector.reconstruct, images, self.mean.shape, lazy)
+        return self._map(Projector.reconstruct, self.checked(images), self.mean.shape, lazy)
 
     def pictures(self, rows: int, columns: int) -> Floats:
         """What each leading coefficient stands for: the eigenimages l_i r_jᵀ.
 
         Shaped (rows, columns, h, w), with fewer where the coefficient matrices have fewer.
         """
-        p, q, *channels = self.coefficient_shape
+        p, q = self.coefficient_shape[:2]
         rows, columns = min(rows, p), min(columns, q)
-        units = np.zeros((rows * columns, p, q, *channels))
-        units[(range(len(units)), *np.divmod(range(len(units)), columns))] = 1
-        images = self.restore(units) - self.restore(0 * units[:1])
-        grid: Floats = to_planes(images)[:, 0].reshape(rows, columns, *self.mean.shape[:2])
-        return grid
+        units = np.einsum("ik,jl->ijkl", np.eye(rows, p), np.eye(columns, q))
+        return self.patterns(units.reshape(-1, p, q)).reshape(rows, columns, *self.mean.shape[:2])
+
+    def patterns(self, coefficients: Floats) -> Floats:
+        """What (n, p, q) coefficients add to the mean in any one channel, (n, h, w)."""
+        patterns: Floats = self._about_zero().restore(coefficients)
+        return patterns
+
+    def _about_zero(self) -> "Basis":
+        second = self.second and self.second._about_zero()
+        return replace(self, mean=np.zeros(self.mean.shape[:2]), second=second)
 
     def projector(self, block: Array) -> Projector:
         """This basis in the floats, and on the device, that suit the block."""
@@ -154,8 +173,7 @@ class Basis:
         return {name: value for name, value in vars(self).items() if name != "_projectors"}
 
     def _map(self, step: Step, stack: Stack, shape: tuple[int, ...], lazy: bool) -> Array:
-        # Workers on a cluster have no use for the history, which may be large.
-        basis = replace(self, history=None) if is_dask(stack) else self
+        basis = self.without_history() if is_dask(stack) else self
         mapped = derive(stack, partial(_map_block, basis, step), shape, float_dtype(stack))
         return mapped if lazy or is_dask(mapped) else collect(mapped)
 

@@ -34,7 +34,9 @@ def block_size(stack: Stack, pixels: int = BLOCK_PIXELS) -> int:
         growth = math.prod(stack.shape) / math.prod(stack.source.shape)
         return block_size(stack.source, int(pixels / max(1, growth)))
     size = images_in(max(pixels, DEVICE_PIXELS) if is_device_array(stack) else pixels, stack.shape)
-    chunk: int = getattr(stack, "chunk", None) or 1
+    chunk = getattr(stack, "chunk", None)
+    if not isinstance(chunk, int):  # in PyTorch and xarray it is a method
+        return size
     return max(1, size // chunk) * chunk
 
 
@@ -190,3 +192,12 @@ def gather(stack: Stack) -> Array:
         return read_finite(collect(stack), slice(None))
     blocks = list(map_blocks(lambda block: block, stack))
     return namespace(blocks[0]).concat(blocks)
+
+
+def reshaped(stack: Stack, shape: tuple[int, ...]) -> Array:
+    """Each image in another shape, no less lazily and on the same device."""
+
+    def reshape(block: Array) -> Array:
+        return namespace(block).reshape(block, (block.shape[0], *shape))
+
+    return reshape(stack) if is_resident(stack) else derive(stack, reshape, shape, stack.dtype)

@@ -1,5 +1,6 @@
 """Blocks as the chunks of a Dask array. Imported only when one is passed."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from itertools import accumulate
@@ -11,6 +12,7 @@ from dask.base import compute
 from dask.delayed import delayed
 from numpy.typing import DTypeLike, NDArray
 
+from .blocks import block_size
 from .progress import tracked
 from .stack import Stack, read, spans
 from .threads import as_worker
@@ -18,6 +20,7 @@ from .threads import as_worker
 T = TypeVar("T")
 
 FAN_IN = 8
+CHUNK_PIXELS = 2**24
 
 
 def whole_images(array: Any) -> Any:
@@ -29,8 +32,9 @@ def whole_images(array: Any) -> Any:
     return array
 
 
-def from_stack(stack: Stack, size: int) -> Any:
-    """A Dask array whose workers each read `size` images of a picklable stack for themselves."""
+def from_stack(stack: Stack) -> Any:
+    """A Dask array whose workers read the chunks of a picklable stack for themselves."""
+    size = block_size(stack, min(CHUNK_PIXELS, math.prod(stack.shape) // 64))
     shared = delayed(stack, traverse=False, pure=False)
     return da.concatenate(
         [
@@ -84,3 +88,12 @@ def computed_chunks(array: Any) -> Iterator[NDArray[Any]]:
     waves = spans(len(chunks), max(2, 2**27 * len(chunks) // array.nbytes))
     for wave in tracked(waves, len(waves)):
         yield from compute(*chunks[wave])
+
+
+def error_and_extremes(images: Any, approximation: Any) -> tuple[float, ...]:
+    """Σ (images − approximation)², and the least and greatest pixel."""
+    images, approximation = (
+        (each if isinstance(each, da.Array) else from_stack(each)).astype(np.float64)
+        for each in (images, approximation)
+    )
+    return tuple(compute(((images - approximation) ** 2).sum(), images.min(), images.max()))

@@ -18,7 +18,7 @@ SAMPLED_RUNS = 8
 def coefficient_energies(basis: Basis, stack: Stack) -> Floats:
     """The sum over images and channels of each coefficient's square, (p, q)."""
     size = int(np.prod(basis.coefficient_shape[:2]))
-    terms = partial(_squares, replace(basis, history=None))
+    terms = partial(_squares, basis.without_history())
     return sum_blocks(terms, stack, result_size=size)[0]
 
 
@@ -34,7 +34,7 @@ def _squares(basis: Basis, block: Array) -> list[Array]:
 
 def measured_share(basis: Basis, stack: Stack) -> float:
     """1 − residual / total on any stack, about the basis's mean."""
-    residual, total = sum_blocks(partial(_errors, replace(basis, history=None)), stack)
+    residual, total = sum_blocks(partial(_errors, basis.without_history()), stack)
     return share_of(total - residual, total)
 
 

@@ -18,7 +18,9 @@ from .spectrum import leading
 from .stack import Stack, size_text
 
 
-def eigenimage(stack: Stack, n_components: Components, earlier: History | None = None) -> Basis:
+def eigenimage(
+    stack: Stack, n_components: Components = 0.95, earlier: History | None = None
+) -> Basis:
     """Fit the eigenimages l_i r_jᵀ, also known as (2D)²PCA: L from Σ AAᵀ and R from Σ AᵀA."""
     wanted = _two_ranks(stack, n_components)
     stack = held_if_small(stack)
@@ -26,20 +28,25 @@ def eigenimage(stack: Stack, n_components: Components, earlier: History | None =
 
 
 def two_dpca(
-    stack: Stack, n_components: Components, direction: str = "rows", earlier: History | None = None
+    stack: Stack,
+    n_components: Components = 0.95,
+    direction: str = "rows",
+    earlier: History | None = None,
 ) -> Basis:
     """Fit 2DPCA: R from Σ AᵀA on rows, or L from Σ AAᵀ on columns."""
     return e2dpca(stack, n_components, 1, direction, earlier)
 
 
-def eigenfaces(stack: Stack, n_components: Components, earlier: History | None = None) -> Basis:
+def eigenfaces(
+    stack: Stack, n_components: Components = 0.95, earlier: History | None = None
+) -> Basis:
     """Fit PCA of the flattened images, which is E2DPCA with all rows joined."""
     return e2dpca(stack, n_components, stack.shape[1], "rows", earlier)
 
 
 def e2dpca(
     stack: Stack,
-    n_components: Components,
+    n_components: Components = 0.95,
     r: int = 2,
     direction: str = "rows",
     earlier: History | None = None,
@@ -52,7 +59,9 @@ def e2dpca(
     return principal(held_if_small(stack), rule, fold, earlier)
 
 
-def glram(stack: Stack, n_components: Components, tol: float = 1e-5, max_iter: int = 50) -> Basis:
+def glram(
+    stack: Stack, n_components: Components = 0.95, tol: float = 1e-5, max_iter: int = 50
+) -> Basis:
     """Fit GLRAM: from the eigenimages, alternate L from Σ A R RᵀAᵀ and R from Σ AᵀL LᵀA."""
     wanted = _two_ranks(stack, n_components)
     stack = held_if_small(stack)
@@ -62,7 +71,7 @@ def glram(stack: Stack, n_components: Components, tol: float = 1e-5, max_iter: i
 
 
 def two_stage(
-    stack: Stack, n_components: Components, tol: float = 1e-5, max_iter: int = 50
+    stack: Stack, n_components: Components = "auto", tol: float = 1e-5, max_iter: int = 50
 ) -> Basis:
     """Fit 2SDR: GLRAM, then PCA of its coefficient matrices."""
     wanted = parse(n_components, 3)

@@ -31,6 +31,8 @@ class Moments:
 
     def __add__(self, other: "Moments") -> "Moments":
         """The moments of both stacks together (Chan, Golub and LeVeque's update)."""
+        if (self.fold, self.scatters.keys()) != (other.fold, other.scatters.keys()):
+            raise ValueError("r and direction cannot change between batches. Fit again instead.")
         count = self.count + other.count
         step = other.mean - self.mean
         between = self.fold.apply(to_planes(step[None]))[0]

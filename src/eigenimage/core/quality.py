@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array, is_dask, namespace, numpy_dtype
+from .arrays import Array, beside, is_dask, namespace, numpy_dtype
 from .blocks import block_size, pieces
 from .stack import Stack, as_indexable, read_finite, spans
 from .threads import map_threads
@@ -24,12 +24,16 @@ def psnr(images: Any, approximation: Any, data_range: float | None = None) -> fl
             f"{tuple(images.shape)} and {tuple(approximation.shape)}."
         )
     meter = Meter(images, data_range)
-    size = images.chunksize[0] if is_dask(images) else block_size(images)
+    if is_dask(images) or is_dask(approximation):
+        from .cluster import error_and_extremes
+
+        meter.record(*error_and_extremes(images, approximation))
+        return meter.psnr
 
     def measure(span: slice) -> None:
         meter.add(read_finite(images, span), read_finite(approximation, span))
 
-    list(map_threads(measure, spans(images.shape[0], size)))
+    list(map_threads(measure, spans(images.shape[0], block_size(images))))
     return meter.psnr
 
 
@@ -60,11 +64,14 @@ class Meter:
     def add(self, block: Array, approximation: Array) -> None:
         xp = namespace(block)
         for span in pieces(block):
-            original = xp.astype(block[span, ...], xp.float64)
-            if self._given_range is None:
-                self._extremes += float(xp.min(original)), float(xp.max(original))
-            original -= xp.astype(xp.asarray(approximation[span, ...]), xp.float64, copy=False)
-            self._errors.append(float(squared_norm(original)))
+            difference = xp.astype(block[span, ...], xp.float64)
+            extremes = () if self._given_range else (xp.min(difference), xp.max(difference))
+            difference -= beside(approximation[span, ...], difference)
+            self.record(squared_norm(difference), *extremes)
+
+    def record(self, squared_error: Array, *extremes: Array) -> None:
+        self._errors.append(float(squared_error))
+        self._extremes += map(float, extremes)
 
     @property
     def data_range(self) -> float:
@@ -73,6 +80,8 @@ class Meter:
     @property
     def psnr(self) -> float:
         error = math.fsum(self._errors) / self._pixels
+        if not math.isfinite(error):
+            raise ValueError("The images or their approximation hold NaN or infinity.")
         if error and not self.data_range:
             raise ValueError("The images are constant, so they have no range. Pass data_range.")
         return decibels(error, self.data_range)

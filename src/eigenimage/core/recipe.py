@@ -1,5 +1,6 @@
 """A method and its settings as a plain value, which files can hold and commands can build."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -30,5 +31,22 @@ class Recipe:
                 f"There is no method {self.method!r}. Choose from {', '.join(METHODS)}."
             )
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Every parameter of the method, at its default where none was given."""
+        _, *parameters = inspect.signature(METHODS[self.method]).parameters.values()
+        defaults = {each.name: each.default for each in parameters if each.name != "earlier"}
+        return defaults | self.parameters
+
     def fit(self, images: Any, **more: Any) -> Basis:
         return METHODS[self.method](as_stack(images), **self.parameters, **more)
+
+    def extend(self, basis: Basis, images: Any) -> Basis:
+        """The basis of a one-pass method after more images."""
+        history = basis.history
+        if history is None:
+            raise ValueError(
+                "This model kept neither its scatter nor its images, as they were large, so it "
+                "cannot take more. Fit again, or give every batch to partial_fit."
+            )
+        return self.fit(basis.checked(images), earlier=history)

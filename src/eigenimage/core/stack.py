@@ -92,7 +92,7 @@ def read_finite(stack: Stack, span: slice, first: int = 0) -> Array:
         finite = to_host(xp.isfinite(block)).reshape(block.shape[0], -1).all(axis=1)
         index = first + (span.start or 0) + int(finite.argmin())
         names = getattr(stack, "names", None)
-        name = "" if names is None else f" ({names[index]})"
+        name = f" ({names[index]})" if isinstance(names, list) else ""
         raise ValueError(
             f"Image {index}{name} holds NaN or infinity. Mend those pixels, or leave it out."
         )

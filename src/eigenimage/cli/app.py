@@ -1,0 +1,68 @@
+"""The `eigenimage` command: its subcommands, and one message for whatever goes wrong."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from ..core.progress import tracker
+from . import models
+from .output import message, progress_bar
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # Rich's help pages would double the start-up time
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+for command in (
+    models.fit,
+    models.transform,
+    models.reconstruct,
+    models.show,
+):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"eigenimage {version('eigenimage')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _about(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """PCA on stacks of same-size images: extract features, recognise, compress, denoise."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    # Ending by an exception lets half-written outputs be removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    tracker.set(progress_bar if sys.stderr.isatty() else None)
+    try:
+        app(arguments, prog_name="eigenimage")
+    except Exception as error:
+        if os.environ.get("EIGENIMAGE_TRACEBACK"):
+            raise
+        message(f"error: {_explain(error)}")
+        sys.exit(1)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return f"{error.filename}: {error.strerror}."
+    text = " ".join(str(error).splitlines())
+    if text and isinstance(error, ValueError | OSError | ImportError | MemoryError):
+        return text
+    return f"{type(error).__name__}: {text} (set EIGENIMAGE_TRACEBACK=1 to see where)"

@@ -1,0 +1,199 @@
+"""fit, transform, reconstruct and show."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from .options import Device, Force, Json, Output
+from .output import message, print_record
+from .reading import Reader, StackPath, reads_stack
+
+if TYPE_CHECKING:
+    from ..core.recipe import Recipe
+    from ..core.stack import Stack
+
+ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model that fit wrote.")]
+Scheduler = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="Compute on the Dask cluster whose scheduler is here."),
+]
+
+
+@reads_stack
+def fit(
+    stack: StackPath,
+    output: Output,
+    method: Annotated[
+        str,
+        Option(metavar="NAME", help="eigenimage, glram, twostage, 2dpca, e2dpca or eigenfaces."),
+    ] = "eigenimage",
+    components: Annotated[
+        str | None,
+        Option(
+            metavar="RANKS",
+            help="Ranks such as 18x18 or 8, a share of the variance such as 0.95, or auto."
+            "  [default: 0.95; auto for twostage]",
+        ),
+    ] = None,
+    r: Annotated[
+        int | None, Option("--r", "-r", help="Lines that e2dpca joins.  [default: 2]")
+    ] = None,
+    direction: Annotated[
+        str | None, Option(metavar="rows|columns", help="For 2dpca and e2dpca.  [default: rows]")
+    ] = None,
+    max_iter: Annotated[
+        int | None, Option(help="Most sweeps for glram and twostage.  [default: 50]")
+    ] = None,
+    scheduler: Scheduler = None,
+    device: Device = None,
+    force: Force = False,
+    as_json: Json = False,
+    *,
+    read: Reader,
+) -> None:
+    """Learn a model from a stack."""
+    from ..io.atomic import check_output
+    from ..io.model import Model
+
+    recipe = _recipe(method, components, r=r, direction=direction, max_iter=max_iter)
+    images = read(stack)
+    check_output(output, overwrite=force, inputs=images.paths)
+    with _placed(images, scheduler, device) as placed:
+        model = Model(recipe, recipe.fit(placed), images.preparation)
+    if not model.basis.converged:
+        message(f"warning: {model.basis.convergence_warning}")
+    model.save(output, overwrite=force)
+    print_record(model.summary, as_json)
+
+
+@reads_stack
+def transform(
+    model: ModelPath,
+    stack: StackPath,
+    output: Output,
+    scheduler: Scheduler = None,
+    device: Device = None,
+    force: Force = False,
+    as_json: Json = False,
+    *,
+    read: Reader,
+) -> None:
+    """Write each image's coefficients to a .npy or CSV file."""
+    from math import prod
+
+    from ..io.features import write_features
+    from ..io.model import Model
+
+    fitted = Model.load(model)
+    images = read(stack, fitted.preparation)
+    with _placed(images, scheduler, device) as placed:
+        coefficients = fitted.basis.project(placed, lazy=True)
+        write_features(output, coefficients, images, overwrite=force, inputs=[model, *images.paths])
+    print_record({"images": len(images), "features": prod(coefficients.shape[1:])}, as_json)
+
+
+@reads_stack
+def reconstruct(
+    model: ModelPath,
+    stack: StackPath,
+    output: Output,
+    floats: Annotated[
+        bool, Option("--float", help="Write floats, not rounded to the stack's own type.")
+    ] = False,
+    scheduler: Scheduler = None,
+    device: Device = None,
+    force: Force = False,
+    as_json: Json = False,
+    *,
+    read: Reader,
+) -> None:
+    """Rebuild images from a model, and report their PSNR."""
+    from ..core.arrays import float_dtype
+    from ..core.reconstruction import Reconstruction
+    from ..io.model import Model
+    from ..io.writing import write_stack
+
+    fitted = Model.load(model)
+    images = read(stack, fitted.preparation)
+    with _placed(images, scheduler, device) as placed:
+        dtype = float_dtype(images) if floats else images.dtype
+        result = Reconstruction(fitted.basis, placed, dtype)
+        write_stack(output, result.images, like=images, overwrite=force, inputs=[model])
+        psnr = result.psnr()
+    print_record({"images": len(images), "psnr": psnr}, as_json)
+
+
+@reads_stack
+def show(
+    model: ModelPath,
+    output: Output,
+    stack: Annotated[
+        Path | None, Argument(metavar="[STACK]", help="Images to show with their reconstructions.")
+    ] = None,
+    force: Force = False,
+    *,
+    read: Reader,
+) -> None:
+    """Draw a model's mean, basis and spectrum."""
+    from ..io.model import Model
+    from ..report.model import model_figure
+    from ..report.pictures import save_figure
+
+    fitted = Model.load(model)
+    images = None if stack is None else read(stack, fitted.preparation)
+    figure = model_figure(fitted.basis, fitted.recipe.method, images)
+    save_figure(figure, output, overwrite=force, inputs=[model, *getattr(images, "paths", ())])
+
+
+def _recipe(method: str, components: str | None, **options: Any) -> "Recipe":
+    from ..core.recipe import Recipe
+
+    method = method.lower()
+    settings = Recipe(method, {}).settings
+    given = {name: value for name, value in options.items() if value is not None}
+    for name in given.keys() - settings:
+        raise ValueError(f"--{name.replace('_', '-')} does not apply to --method {method}.")
+    if components is not None:
+        given["n_components"] = _components(components.strip().lower())
+    return Recipe(method, settings | given)
+
+
+def _components(text: str) -> int | float | str | tuple[int, ...]:
+    if text == "auto":
+        return text
+    if re.fullmatch(r"\d+(\s*[x×]\s*\d+)*", text):
+        ranks = tuple(map(int, re.findall(r"\d+", text)))
+        return ranks if len(ranks) > 1 else ranks[0]
+    if re.fullmatch(r"\d*\.\d+", text):
+        return float(text)
+    if re.fullmatch(r"\d+(\.\d+)?\s*%", text):
+        return float(text[:-1]) / 100
+    raise ValueError(
+        f"--components takes ranks such as 18x18 or 8, a share such as 0.95, or auto; got {text!r}."
+    )
+
+
+@contextmanager
+def _placed(stack: "Stack", scheduler: str | None, device: str | None) -> Iterator["Stack"]:
+    """The stack where the user wants it worked on: here, on a device or on a cluster."""
+    from ..core.devices import on_device
+
+    if scheduler is None:
+        yield on_device(stack, device)
+        return
+    if device is not None:
+        raise ValueError("Give --scheduler or --device, not both.")
+    try:
+        from distributed import Client
+
+        from ..core.cluster import from_stack
+    except ModuleNotFoundError as error:
+        raise ImportError(
+            'A cluster needs Dask. Run: pip install "dask[array,distributed]"'
+        ) from error
+    with Client(scheduler, timeout=10):
+        yield from_stack(stack)

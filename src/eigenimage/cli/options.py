@@ -1,0 +1,14 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+Output = Annotated[Path, Option("--output", "-o", help="Where to write.", show_default=False)]
+Force = Annotated[bool, Option("--force", help="Replace the output if it exists.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Device = Annotated[
+    str | None, Option(metavar="NAME", help="Compute on this PyTorch device, such as cuda.")
+]
+"""For `core.devices.on_device`."""

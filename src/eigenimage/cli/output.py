@@ -1,0 +1,99 @@
+"""Results on standard output, as a table or JSON; messages and progress on standard error."""
+
+import json
+import math
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from time import monotonic
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+Record = Mapping[str, Any]
+
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def message(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+def printable(text: str) -> str:
+    """Text in which no file name or label can move the cursor or restyle the terminal."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def print_json(result: Any) -> None:
+    print(json.dumps(_plain(result), indent=2))
+
+
+def print_record(record: Record, as_json: bool = False) -> None:
+    """One result: a line for each field."""
+    if as_json:
+        return print_json(record)
+    width = max(map(len, record))
+    for name, value in record.items():
+        print(f"{name.replace('_', ' '):{width}}  {cell(value)}")
+    return None
+
+
+def print_table(
+    rows: Sequence[Record], as_json: bool = False, formats: Mapping[str, str] | None = None
+) -> None:
+    """Many results: a line for each. `formats` gives a column's format, such as ".2f"."""
+    if as_json:
+        return print_json(rows)
+    columns = []
+    for name in rows[0] if rows else ():
+        values = [_plain(row[name], keep_infinite=True) for row in rows]
+        cells = [name.replace("_", " "), *(cell(v, (formats or {}).get(name)) for v in values)]
+        is_numeric = any(type(value) in (int, float) for value in values)
+        width = max(map(len, cells))
+        columns.append([text.rjust(width) if is_numeric else text.ljust(width) for text in cells])
+    for line in zip(*columns, strict=True):
+        print("  ".join(line).rstrip())
+    return None
+
+
+def cell(value: Any, number_format: str | None = None) -> str:
+    """A value as people read it. Whole numbers in a list are a size, like 18 × 18."""
+    value = _plain(value, keep_infinite=True)
+    match value:
+        case None:
+            return "-"
+        case bool():
+            return "yes" if value else "no"
+        case int() | float() if number_format:
+            return format(value, number_format)
+        case float():
+            return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+        case list():
+            is_size = all(isinstance(part, int | float) for part in value)
+            return (" × " if is_size else ", ").join(map(cell, value))
+    return printable(str(value))
+
+
+def _plain(value: Any, keep_infinite: bool = False) -> Any:
+    """The value in JSON's types, where NaN and infinity are null."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {name: _plain(part, keep_infinite) for name, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(part, keep_infinite) for part in value]
+    if isinstance(value, float) and not (keep_infinite or math.isfinite(value)):
+        return None
+    return value if isinstance(value, str | int | float | None) else str(value)
+
+
+def progress_bar(steps: Iterable[T], total: int) -> Iterator[T]:
+    """Show a bar on standard error once the steps have taken a noticeable time."""
+    steps, start = iter(steps), monotonic()
+    for done, step in enumerate(steps, start=1):
+        yield step
+        if monotonic() - start > 0.3 and done < total:
+            from rich.console import Console
+            from rich.progress import track
+
+            console = Console(stderr=True)
+            yield from track(steps, "", total, done, console=console, transient=True)

@@ -1,0 +1,1 @@
+"""The methods and the recogniser under scikit-learn's conventions."""

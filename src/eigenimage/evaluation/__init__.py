@@ -1,0 +1,1 @@
+"""Measuring methods: the papers' tables, and comparisons on users' images."""

@@ -1,0 +1,51 @@
+"""Coefficients as a table with a row for each image: .npy, or CSV."""
+
+import csv
+import math
+from collections.abc import Iterable, Iterator
+from itertools import chain, product
+from pathlib import Path
+from typing import Any
+
+from ..core.blocks import read_blocks
+from ..core.stack import Stack
+from .atomic import StrPath, atomic_output
+from .formats.npy import write_array
+
+
+def write_features(
+    path: Path, coefficients: Stack, like: Stack, *, overwrite: bool, inputs: Iterable[StrPath] = ()
+) -> None:
+    """Stream coefficient matrices to a table. A CSV also takes names and labels from `like`."""
+    suffix = path.suffix.lower()
+    if suffix not in (".npy", ".csv"):
+        raise ValueError(f"Features go to a .npy or .csv file, and {path} is neither.")
+    count, width = coefficients.shape[0], math.prod(coefficients.shape[1:])
+    with atomic_output(path, overwrite=overwrite, inputs=inputs) as draft:
+        blocks = (block.reshape(-1, width) for block in read_blocks(coefficients))
+        if suffix == ".npy":
+            write_array(draft, (count, width), coefficients.dtype, blocks)
+        else:
+            _write_csv(draft, chain.from_iterable(blocks), coefficients, like)
+
+
+def _write_csv(path: Path, rows: Iterator[Any], coefficients: Stack, like: Stack) -> None:
+    names, labels = getattr(like, "names", None), getattr(like, "labels", None)
+    keys: dict[str, Any] = {"name": names} if names else {"index": range(like.shape[0])}
+    if labels is not None:
+        keys["label"] = labels.tolist()
+    positions = list(product(*map(range, coefficients.shape[1:])))
+    # Enough digits to give back the same floats.
+    numbers = ",".join(["%.9g" if coefficients.dtype.itemsize == 4 else "%.17g"] * len(positions))
+    with path.open("w", newline="", encoding="utf-8", errors="surrogateescape") as file:
+        csv.writer(file).writerow([*keys, *("c" + "_".join(map(str, at)) for at in positions)])
+        key_writer = csv.writer(file, lineterminator=",", quoting=csv.QUOTE_NONNUMERIC)
+        for row, *key in zip(rows, *keys.values(), strict=True):
+            key_writer.writerow(map(_inert, key))
+            file.write(numbers % tuple(row.tolist()) + "\r\n")
+
+
+def _inert(value: Any) -> Any:
+    """Keep a spreadsheet from running a name as a formula."""
+    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{value}" if is_formula else value
