@@ -9,7 +9,7 @@ import numpy as np
 from .entropy import LARGEST, decode_planes, encode_planes
 from .quantiser import quantise
 from .streams import Cursor, pack_numbers
-from .transform import FINENESS, Array, Shape, Transform, from_planes, to_planes
+from .transform import FINENESS, Array, Shape, Transform, from_planes, peak, to_planes
 
 VERBATIM, TRANSFORMED, CORRECTED = b"\0", b"\1", b"\2"
 
@@ -31,15 +31,21 @@ class Scheme:
     """The step in which single pixels are then corrected, or 0 if they are not."""
 
 
-def encode_mean(mean: Array, scheme: Scheme) -> tuple[bytes, Array]:
-    """The bytes of a mean image, and the background that they decode to."""
+def flat_background(scheme: Scheme) -> Array:
+    return np.full((1, 1, 1, 1), scheme.offset, np.float64)
+
+
+def approximate_mean(mean: Array, scheme: Scheme) -> tuple[Array, Array]:
+    """The quantised planes of a mean image, and the background that they decode to."""
     transform = scheme.transform.for_one_image()
     planes = _quantised(mean, scheme.offset, transform, scheme.mean_step)
     background = _restored(planes, mean.shape, scheme.offset, transform, scheme.mean_step)
-    return encode_planes(planes), background
+    return planes, background
 
 
 def decode_mean(cursor: Cursor, shape: Shape, scheme: Scheme) -> Array:
+    if not scheme.mean_step:
+        return flat_background(scheme)
     transform = scheme.transform.for_one_image()
     planes = decode_planes(cursor, transform.tile, transform.grid(shape))
     return _restored(planes, shape, scheme.offset, transform, scheme.mean_step)
@@ -66,7 +72,7 @@ def encode_band(
     np.rint(corrections, out=corrections)
     decoded = _corrected(decoded, corrections, scheme)
     errors = np.subtract(pixels, decoded, dtype=np.float64)
-    if _peak(corrections) >= LARGEST // 2 or _peak(errors) > max_error:
+    if peak(corrections) >= LARGEST // 2 or peak(errors) > max_error:
         return _verbatim(pixels), pixels
     corrections = to_planes(corrections.astype(np.int32), scheme.transform.tile, "constant")
     return CORRECTED + encode_planes(planes) + encode_planes(corrections), decoded
@@ -86,7 +92,9 @@ def decode_band(cursor: Cursor, shape: Shape, background: Array, scheme: Scheme)
     return _corrected(pixels, from_planes(corrections, shape), scheme)
 
 
-def _quantised(pixels: Array, background: Array | float, transform: Transform, step: float) -> Array:
+def _quantised(
+    pixels: Array, background: Array | float, transform: Transform, step: float
+) -> Array:
     # Centred and scaled before it is narrowed, so that no offset or range is too much for float32.
     exact = pixels.dtype.kind != "f" and pixels.itemsize <= 2
     values = np.subtract(pixels, background, dtype=np.float32 if exact else np.float64)
@@ -111,10 +119,6 @@ def _as_pixels(values: Array, scheme: Scheme) -> Array:
 
 def _corrected(pixels: Array, corrections: Array, scheme: Scheme) -> Array:
     return _as_pixels(corrections * scheme.correction_step + pixels, scheme)
-
-
-def _peak(values: Array) -> float:
-    return float(max(values.max(), -values.min()))
 
 
 def _verbatim(pixels: Array) -> bytes:

@@ -18,6 +18,7 @@ CLASSES = 25
 LEVELS = 26
 LARGEST = 2**30
 """Magnitudes stay below this."""
+_LOWEST_LEVEL = 6  # Rarer values do not pay for streams of their own.
 _CAP = 511  # Keeps the sums of magnitudes within 16 bits.
 
 
@@ -110,22 +111,22 @@ def encode_planes(planes: Array) -> bytes:
     starts = _class_starts(classes, order)
     bounds = places.searchsorted(starts)
     parts = [pack_numbers(levels), pack_numbers(np.diff(bounds))]
+    runs, magnitudes = np.diff(places, prepend=-1) - 1, np.abs(nonzero) - 1
     for start, low, high in zip(starts, bounds, bounds[1:], strict=False):
         if low < high:
-            parts.append(pack_numbers(np.diff(places[low:high], prepend=start - 1) - 1))
-            parts.append(pack_numbers(np.abs(nonzero[low:high]) - 1))
+            runs[low] = places[low] - start
+            parts.append(pack_numbers(runs[low:high]))
+            parts.append(pack_numbers(magnitudes[low:high]))
     return b"".join([*parts, np.packbits(nonzero < 0).tobytes()])
 
 
 def _levels(values: Array) -> Array:
     """For each plane, the logarithm of its mean magnitude, or 0 if it is empty."""
     means = np.abs(values.reshape(len(values), -1)).sum(axis=1) / values[0].size
-    levels = np.frexp(PRIOR * means)[1].clip(LOW, LEVELS - 2)
+    levels = np.frexp(2048 * means)[1].clip(_LOWEST_LEVEL, LEVELS - 2)
     levels[0] = LEVELS - 1  # The first plane has no parents, and is like no other.
     return np.where(means, levels, 0)
 
-PRIOR = 2048
-LOW=4
 
 def _class_starts(classes: Array, order: Array) -> Array:
     return classes.searchsorted(np.arange(CLASSES + 1, dtype=np.uint8), sorter=order)

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.stack import MOST_CHANNELS, spans
+from ..core.stack import spans
 from .bands import Scheme
 from .streams import LONGEST_PAGE, Cursor, pack_numbers
-from .transform import LONGEST_SIDE, ONE, Array, Shape, Transform
+from .transform import LONGEST_SIDE, ONE, Shape, Transform
 
 KIND = "compressed"
 MODEL = "model"
@@ -20,7 +20,7 @@ NUMBERS = ("low", "high", "offset", "step", "mean_step", "correction_step")
 
 # Blank images take almost no bytes, so a file's size sets no bound on what it would allocate.
 LARGEST_IMAGE = 2**28
-LARGEST_RUN = 2**24
+LARGEST_CHUNK = 2**24
 """Values in a chunk of more than one image."""
 LARGEST_MEAN = 2**22
 LARGEST_NUMBER = 1e250
@@ -59,10 +59,6 @@ def describe(layout: Layout, scheme: Scheme) -> dict[str, Any]:
     return {**vars(layout), "dtype": scheme.dtype.name, **numbers}
 
 
-def flat_background(scheme: Scheme) -> Array:
-    return np.full((1, 1, 1, 1), scheme.offset, np.float64)
-
-
 def pack_transform(transform: Transform) -> bytes:
     matrices = (*transform.bases, *transform.seams)
     entries = np.concatenate([matrix.ravel() for matrix in matrices])
@@ -73,7 +69,9 @@ def read_transform(cursor: Cursor) -> Transform:
     sides = list(cursor.take(6))
     tile, seams = sides[:4], sides[4:]
     _require(all(1 <= side <= LONGEST_SIDE for side in tile), "tile")
-    _require(all(s % 2 == 0 and s <= side for s, side in zip(seams, tile[1:3], strict=True)), "seam")
+    _require(
+        all(s % 2 == 0 and s <= side for s, side in zip(seams, tile[1:3], strict=True)), "seam"
+    )
     ends = np.cumsum(np.square(sides))
     entries = cursor.numbers(ends[-1], below=2 * LARGEST_ENTRY).astype(np.int64) - LARGEST_ENTRY
     parts = np.split(entries, ends[:-1])
@@ -83,12 +81,14 @@ def read_transform(cursor: Cursor) -> Transform:
 
 def read_layout(meta: Mapping[str, Any], transform: Transform) -> Layout:
     shape, chunk, band = (meta.get(name) for name in ("shape", "chunk", "band"))
-    _require(isinstance(shape, list) and len(shape) in (3, 4) and all(map(_is_size, shape)), "shape")
+    _require(
+        isinstance(shape, list) and len(shape) in (3, 4) and all(map(_is_size, shape)), "shape"
+    )
     _require(_is_size(chunk) and _is_size(band), "chunk or band")
     layout = Layout(tuple(meta["shape"]), meta["chunk"], meta["band"])
     values = math.prod(layout.image)
-    _require(values <= LARGEST_IMAGE and layout.image[2] <= MOST_CHANNELS, "shape")
-    _require(layout.chunk == 1 or layout.chunk * values <= LARGEST_RUN, "chunk")
+    _require(values <= LARGEST_IMAGE, "shape")
+    _require(layout.chunk == 1 or layout.chunk * values <= LARGEST_CHUNK, "chunk")
     grid = transform.grid((layout.chunk, layout.band, layout.image[1]))
     _require(math.prod(grid) * math.prod(transform.tile) <= LONGEST_PAGE, "band")
     _require(transform.tile[3] == layout.image[2], "tile")

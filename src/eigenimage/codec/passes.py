@@ -2,18 +2,19 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from ..core.progress import tracked
 from ..core.threads import map_threads
 from . import header
-from .bands import Scheme, approximate, encode_band, encode_mean
+from .bands import Scheme, approximate, approximate_mean, encode_band, flat_background
+from .entropy import encode_planes
 from .header import Layout
 from .streams import pack_counted
 from .survey import Survey, even_side, read_run
-from .transform import Array, Shape
+from .transform import Array, Shape, peak
 
 BAND_VALUES = 2**20
 
@@ -26,7 +27,7 @@ class Tally:
     bytes: int = 0
     squared_error: float = 0
     largest_error: float = 0
-    worst: tuple[float, int] = field(default=(0.0, 0))
+    worst: tuple[float, int] = (0.0, 0)
     """The largest squared error of any image, and minus that image's number."""
 
     def add(self, other: "Tally") -> None:
@@ -42,7 +43,7 @@ def errors(pixels: Array, decoded: Array, unit: float) -> tuple[Array, float]:
     if decoded is pixels or not unit:
         return np.zeros(len(pixels)), 0
     differences = np.subtract(pixels, decoded, dtype=np.float64).reshape(len(pixels), -1)
-    largest = float(max(differences.max(), -differences.min()))
+    largest = peak(differences)
     differences *= 1 / unit
     return np.vecdot(differences, differences), largest
 
@@ -59,18 +60,22 @@ def _whole_tiles(size: int, side: int, about: int) -> int:
 
 
 class Pass:
+    """Encodes chunks under one scheme, and keeps the tally of those it has done."""
+
     def __init__(self, found: Survey, scheme: Scheme, max_error: float = math.inf) -> None:
         self.found, self.scheme, self.max_error = found, scheme, max_error
         self.layout = lay_out(found.stack.shape, scheme.transform.tile)
-        means = [self._mean(rows) for rows in self.layout.bands]
-        self.model = header.pack_transform(scheme.transform) + b"".join(data for data, _ in means)
-        self._backgrounds = [background for _, background in means]
         self.tally = Tally()
+        self._mean_planes: tuple[Array, ...] = ()
+        self._backgrounds = (flat_background(scheme),) * len(self.layout.bands)
+        if found.mean is not None and scheme.mean_step:
+            means = [approximate_mean(found.mean[:, rows], scheme) for rows in self.layout.bands]
+            self._mean_planes, self._backgrounds = zip(*means, strict=True)
 
-    def _mean(self, rows: slice) -> tuple[bytes, Array]:
-        if self.found.mean is None or not self.scheme.mean_step:
-            return b"", header.flat_background(self.scheme)
-        return encode_mean(self.found.mean[:, rows], self.scheme)
+    def model(self) -> bytes:
+        """What all chunks need: the transform and the mean image."""
+        mean = b"".join(map(encode_planes, self._mean_planes))
+        return header.pack_transform(self.scheme.transform) + mean
 
     def encode(self, chunks: list[slice], *, dry: bool = False) -> Iterator[bytes]:
         """Yield each chunk's bytes, and count it in `tally`. A dry pass only finds the errors."""

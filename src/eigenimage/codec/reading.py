@@ -30,23 +30,14 @@ class CompressedStack(LazyStack):
             if len(self._file.names) != 1 + -(-shape[0] // chunk):
                 raise ValueError(f"its chunks do not add up to {shape[0]:,} images")
             super().__init__(shape, self._scheme.dtype, paths=[path], chunk=chunk, **_notes(meta))
-            self._backgrounds = self._read_backgrounds(model)
+            shapes = (self._layout.band_shape(1, rows) for rows in self._layout.bands)
+            self._backgrounds = [decode_mean(model, shape, self._scheme) for shape in shapes]
+            model.finish()
         self._latest: tuple[int, Array] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         public = {name: value for name, value in vars(self).items() if not name.startswith("_")}
         return type(self), (self._file.path,), public
-
-    def _read_backgrounds(self, model: Cursor) -> list[Array]:
-        layout, scheme = self._layout, self._scheme
-        backgrounds = [
-            decode_mean(model, layout.band_shape(1, rows), scheme)
-            if scheme.mean_step
-            else header.flat_background(scheme)
-            for rows in layout.bands
-        ]
-        model.finish()
-        return backgrounds
 
     def read(self, start: int, stop: int) -> Array:
         first, last = start // self.chunk, (stop - 1) // self.chunk
@@ -95,7 +86,9 @@ class CompressedStack(LazyStack):
             yield
         except ValueError as error:
             cause = str(error).rstrip(".")
-            raise ValueError(f"{self._file.path} is damaged in {part}: {cause}. {advice}") from error
+            raise ValueError(
+                f"{self._file.path} is damaged in {part}: {cause}. {advice}"
+            ) from error
 
 
 def _notes(meta: dict[str, Any]) -> dict[str, Any]:

@@ -5,48 +5,51 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 _LONGEST_STRIDE = 2.0
+_FLATTEST_SLOPE = -0.01
 _NARROWEST_BRACKET = 1e-5
 
 
 @dataclass
 class Search:
-    """A secant search on log(step), in which one measure starts where a cheaper one ended."""
+    """A secant search on log(step). Each run starts where the last, on a cheaper measure, ended."""
 
     step: float
     finest: float
     coarsest: float
+    aim: float
     slope: float = -6.5
     """Of the measure, which falls as the step grows, against log(step)."""
     tried: dict[float, float] = field(default_factory=dict)
-    """The latest measure at each step that it was taken at."""
+    """The last run's measure at each of its steps."""
 
-    def run(self, measure: Callable[[float], float], aim: float, slack: tuple[float, float], tries: int) -> bool:
-        """Measure until a result lies within `slack`, and leave `step` at the best next guess."""
+    def run(self, measure: Callable[[float], float], within: float, tries: int = 12) -> None:
+        """Measure until a result is close to the aim, and leave `step` at the best next guess."""
         self.tried = {}
-        for _ in range(tries):
-            step = min(max(self.step, self.finest), self.coarsest)
-            if step in self.tried:
-                break
-            self.tried[step] = found = measure(step)
-            self.step = min(max(self._next(aim), self.finest), self.coarsest)
-            if slack[0] <= found <= slack[1]:
-                return True
-        return False
+        self._move(self.step)
+        while len(self.tried) < tries and self.step not in self.tried:
+            found = self.tried[self.step] = measure(self.step)
+            self._move(self._next())
+            if abs(found - self.aim) <= within:
+                return
 
-    def _next(self, aim: float) -> float:
-        points = [(math.log(step), found - aim) for step, found in self.tried.items()]
+    def _move(self, step: float) -> None:
+        self.step = min(max(step, self.finest), self.coarsest)
+
+    def _next(self) -> float:
+        points = [(math.log(step), found - self.aim) for step, found in self.tried.items()]
         x, miss = points[-1]
         if len(points) > 1 and x != points[-2][0]:
             slope = (miss - points[-2][1]) / (x - points[-2][0])
             # Where the measure is flat, or rises, stride further.
-            self.slope = slope if -math.inf < slope < -0.01 else min(self.slope / 3, -0.01)
+            usable = -math.inf < slope < _FLATTEST_SLOPE
+            self.slope = slope if usable else min(self.slope / 3, _FLATTEST_SLOPE)
         proposal = x + min(max(-miss / self.slope, -_LONGEST_STRIDE), _LONGEST_STRIDE)
         coarse = min((x for x, miss in points if miss < 0), default=math.inf)
         fine = max((x for x, miss in points if miss >= 0 and x < coarse), default=-math.inf)
         if coarse - fine < _NARROWEST_BRACKET:
-            return next(reversed(self.tried))
+            return self.step
         # At a jump the secant creeps up on one end of the bracket, so halve it every other time.
         creeping = len(points) > 3 and len(points) % 2
-        if coarse - fine < math.inf and (creeping or not fine <= proposal <= coarse):
+        if coarse - fine < math.inf and (creeping or not fine < proposal < coarse):
             proposal = (fine + coarse) / 2
         return math.exp(proposal)

@@ -34,7 +34,6 @@ class Survey:
     high: Any
     mean: Array | None
     """(1, rows, columns, channels), if a mean image could be of use."""
-    offset: float
 
     @property
     def span(self) -> float:
@@ -69,11 +68,10 @@ def survey(stack: Stack) -> Survey:
 
     with np.errstate(over="ignore", invalid="ignore"):
         low, high, sums = reduce(merge, map_blocks(totals, stack))
-        offset = float(np.clip(sums.sum() / count / values, float(low), float(high)))
         # Sums of large numbers with a tiny range round to beyond that range.
         mean = np.clip(sums / count, float(low), float(high))
     mean = mean.reshape(1, *stack.shape[1:3], -1) if wants_mean else None
-    return Survey(stack, numpy_dtype(stack).newbyteorder("="), low, high, mean, offset)
+    return Survey(stack, numpy_dtype(stack).newbyteorder("="), low, high, mean)
 
 
 class Sample(NamedTuple):
@@ -82,11 +80,14 @@ class Sample(NamedTuple):
     pixels: Array
     means: Array | None
     run: int
+    median: float
 
 
 def take_sample(found: Survey) -> Sample:
     count, height, width, channels = (*found.stack.shape, 1)[:4]
-    fitting = min(RUN_BYTES // (height * found.dtype.itemsize), RUN_ROW_VALUES) // (width * channels)
+    fitting = min(RUN_BYTES // (height * found.dtype.itemsize), RUN_ROW_VALUES) // (
+        width * channels
+    )
     run = even_side(count, min(max(1, fitting), LONGEST_SIDE))
     rows, columns = (PATCH_SIDE if size > 4 * LONGEST_SIDE else size for size in (height, width))
     available = count // run * (height // rows) * (width // columns)
@@ -104,7 +105,9 @@ def take_sample(found: Survey) -> Sample:
             pixels.append(images[window].copy())
             means += [] if found.mean is None else [found.mean[window]]
             patch += 1
-    return Sample(np.concatenate(pixels), np.concatenate(means) if means else None, run)
+    joined = np.concatenate(pixels)
+    median = float(np.sort(joined.ravel()[::17])[joined.size // 34])
+    return Sample(joined, np.concatenate(means) if means else None, run, median)
 
 
 def _place(share: float, room: int) -> int:

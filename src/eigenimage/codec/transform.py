@@ -5,6 +5,7 @@ are kept as planes: shaped (*tile, *grid), a plane holds one coefficient of ever
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -17,10 +18,11 @@ ONE = 2**8
 FINENESS = 2**5
 """Synthesis keeps this many units to a quantiser step."""
 LONGEST_SIDE = 16
-IMAGES, ROWS, COLUMNS, CHANNELS = range(4)
+ROWS, COLUMNS = 1, 2
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
+Product = Callable[[Array, int, Array], Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +60,7 @@ class Transform:
 
     def synthesise(self, planes: Array, shape: Shape) -> Array:
         """The values of integer planes, in 1 / FINENESS of a step, as whole floats."""
-        narrow = max(planes.max(), -planes.min()) < 2**24
+        narrow = peak(planes) < 2**24
         planes = np.multiply(planes, FINENESS, dtype=np.float32 if narrow else np.float64)
         for axis, basis in enumerate(self.bases):
             planes = multiply_exactly(planes, axis, basis) if len(basis) > 1 else planes
@@ -85,6 +87,11 @@ def from_planes(planes: Array, shape: Shape) -> Array:
     return values[: shape[0], : shape[1], : shape[2]]
 
 
+def peak(values: Array) -> float:
+    """The largest magnitude."""
+    return float(max(values.max(), -values.min()))
+
+
 def multiply(planes: Array, axis: int, matrix: Array) -> Array:
     vectors = planes.reshape(math.prod(planes.shape[:axis]), len(matrix), -1)
     return np.matmul(matrix.astype(planes.dtype), vectors).reshape(planes.shape)
@@ -92,7 +99,7 @@ def multiply(planes: Array, axis: int, matrix: Array) -> Array:
 
 def multiply_exactly(planes: Array, axis: int, matrix: Array) -> Array:
     """round(matrix · planes / ONE), in floats that hold every partial sum in any order."""
-    largest_sum = float(max(planes.max(), -planes.min())) * int(np.abs(matrix).sum(axis=1).max())
+    largest_sum = peak(planes) * int(np.abs(matrix).sum(axis=1).max())
     if largest_sum >= 2**53:
         raise ValueError("its coefficients are too large")
     if largest_sum >= 2**24:
@@ -101,7 +108,7 @@ def multiply_exactly(planes: Array, axis: int, matrix: Array) -> Array:
     return np.rint(product, out=product)
 
 
-def filter_seams(planes: Array, axis: int, matrix: Array, product: Any) -> Array:
+def filter_seams(planes: Array, axis: int, matrix: Array, product: Product) -> Array:
     """Multiply, in place if it can, the values on both sides of each seam across an axis."""
     reach, side = len(matrix) // 2, planes.shape[axis]
     count, shift = planes.shape[4 + axis], math.prod(planes.shape[5 + axis :])

@@ -1,34 +1,38 @@
-"""Compress a stack to a stated PSNR, largest error or ratio."""
+"""Write a compressed file in one pass, and keep it only if it turns out as wanted."""
 
 import math
-from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..core.quality import decibels
-from ..core.stack import Stack, as_stack, size_text
-from ..core.threads import single_blas_thread
-from ..io.atomic import StrPath, check_output
+from ..io.atomic import StrPath
 from ..io.container import Member, container_size, write_container
-from ..io.lazy import annotations
 from . import header
 from .bands import Scheme
-from .learning import identity
-from .passes import Pass, Tally
-from .search import Search
-from .survey import RUN_ROW_VALUES, Survey, survey
-from .tuning import Tuner
-
-WINDOW = 0.1
-"""The decibels that a PSNR may have to spare."""
+from .passes import Pass
+from .survey import Survey
 
 
 @dataclass(frozen=True)
 class Compression:
+    """A compressed file's size, and its loss as measured on the images that it decodes to.
+
+    Attributes:
+        bytes: the whole file.
+        ratio: the bytes of the pixels, over those of the file.
+        psnr: in dB, over the whole stack; infinite if nothing was lost.
+        data_range: the peak in that PSNR.
+        max_error: the most that any pixel is off by.
+        worst_image: the number of the image with the lowest PSNR.
+        worst_psnr: that image's PSNR.
+        note: why the result is better than was asked, if it is.
+    """
+
     bytes: int
     ratio: float
     psnr: float
@@ -39,62 +43,72 @@ class Compression:
     note: str | None = None
 
 
-class _Rejected(Exception):
-    pass
+class _Unwanted(Exception):
+    """Ends a write, so that its draft is dropped."""
 
 
-class Job:
-    def __init__(self, stack, path, data_range, overwrite):
-        self.found = survey(stack)
-        self.path, self.overwrite = path, overwrite
-        self.values = math.prod(stack.shape)
-        self.raw_bytes = self.values * self.found.dtype.itemsize
-        is_8_bit = self.found.dtype in (np.uint8, np.int8)
-        self.data_range = data_range or (255.0 if is_8_bit else self.found.span)
-        self.notes = annotations(stack)
+@dataclass
+class Writer:
+    found: Survey
+    path: StrPath
+    overwrite: bool
+    data_range: float
+    notes: dict[str, Any]
+    """Names, labels and pixel size."""
+    written: Compression | None = None
 
-    def psnr(self, squared_error, images):
+    @property
+    def pixel_bytes(self) -> int:
+        return math.prod(self.found.stack.shape) * self.found.dtype.itemsize
+
+    def psnr(self, squared_error: float, images: int) -> float:
+        """From an error in units of the stack's range."""
         if not squared_error:
             return math.inf
-        return decibels(squared_error / images / math.prod(self.found.stack.shape[1:]), self.data_range / self.found.span)
+        mean = squared_error / images / math.prod(self.found.stack.shape[1:])
+        return decibels(mean, self.data_range) - 20 * math.log10(self.found.span)
 
-    def write(self, work, accept=lambda result: True):
-        meta = {**header.describe(work.layout, work.scheme), **self.notes}
-        result = None
-        def members():
-            nonlocal result
-            yield header.MODEL, work.model
-            chunks = work.layout.chunks
-            for index, data in enumerate(work.encode(chunks)):
-                yield str(index), data
-            t = work.tally
-            size = container_size(header.KIND, meta, [(header.MODEL, work.model), *((str(i), b"") for i in range(len(chunks)))]) + t.bytes
-            result = Compression(size, self.raw_bytes/size, self.psnr(t.squared_error, t.images), self.data_range, t.largest_error, -t.worst[1], self.psnr(t.worst[0], 1))
-            if not accept(result): raise _Rejected
-        try:
+    def write(
+        self,
+        scheme: Scheme,
+        wanted: Callable[[Compression], bool] = lambda _: True,
+        max_error: float = math.inf,
+    ) -> Compression:
+        """Encode the stack. If the result is wanted, keep the file and record it in `written`."""
+        work = Pass(self.found, scheme, max_error)
+        meta = {**header.describe(work.layout, scheme), **self.notes}
+        results = []
+
+        def members() -> Iterator[Member]:
+            model, names = work.model(), list(map(str, range(len(work.layout.chunks))))
+            yield header.MODEL, model
+            yield from zip(names, work.encode(work.layout.chunks), strict=True)
+            loss = self._loss(work)
+            meta["summary"] = _summary(loss, work)
+            frame = [(header.MODEL, model), *((name, b"") for name in names)]
+            size = container_size(header.KIND, meta, frame) + work.tally.bytes
+            results.append(self._sized(loss, size))
+            if not wanted(results[0]):
+                raise _Unwanted
+
+        with suppress(_Unwanted):
             write_container(self.path, header.KIND, meta, members(), overwrite=self.overwrite)
-        except _Rejected: pass
-        return result
+            self.written = self._sized(results[0], Path(self.path).stat().st_size)
+        return self.written or results[0]
+
+    def _loss(self, work: Pass) -> Compression:
+        tally, (worst_error, minus_worst) = work.tally, work.tally.worst
+        psnr, worst_psnr = self.psnr(tally.squared_error, tally.images), self.psnr(worst_error, 1)
+        largest = tally.largest_error
+        return Compression(0, 0, psnr, self.data_range, largest, -minus_worst, worst_psnr)
+
+    def _sized(self, result: Compression, size: int) -> Compression:
+        return replace(result, bytes=size, ratio=self.pixel_bytes / size)
 
 
-def compress(images, path, *, psnr=None, max_error=None, data_range=None, overwrite=False):
-  with single_blas_thread:
-    stack = as_stack(images)
-    job = Job(stack, path, data_range, overwrite); found = job.found
-    tuner = Tuner(found); n = stack.shape[0]
-    if max_error is not None:
-        r = job.write(Pass(found, s:=tuner.bounded_scheme(2*max_error+1), max_error)); return r, tuner.design, s.step
-    search = Search(4.5 * job.data_range * 10 ** (-psnr / 20), tuner.finest, tuner.coarsest)
-    on_sample = lambda step: job.psnr(tuner.estimate(tuner.scheme(step), dry=True).squared_error, n) - psnr
-    search.run(on_sample, .04, (-.5,.5), 12)
-    tuner.choose_design(search.step)
-    log=[len(search.tried)]
-    def dry(step):
-        work = Pass(found, tuner.scheme(step)); deque(work.encode(work.layout.chunks, dry=True), 0)
-        return job.psnr(work.tally.squared_error, work.tally.images) - psnr
-    search.run(dry, .04, (-.4,.4), 12); log.append([round(v,2) for v in search.tried.values()])
-    res=[]
-    def real(step):
-        res.append(job.write(Pass(found, tuner.scheme(step)), lambda r: 0<=r.psnr-psnr<=.1)); return res[-1].psnr-psnr
-    search.run(real, .04, (0,.1), 12); log.append([round(v,2) for v in search.tried.values()])
-    return res[-1], tuner.design, log
+def _summary(loss: Compression, work: Pass) -> dict[str, Any]:
+    """What `eigenimage info` shows."""
+    count, *image = work.layout.shape
+    stack = {"images": count, "size": image, "dtype": np.dtype(work.scheme.dtype).name}
+    psnr = {"psnr": round(loss.psnr, 3)} if loss.psnr < math.inf else {}
+    return {**stack, **psnr, "max_error": loss.max_error}

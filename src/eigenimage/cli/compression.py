@@ -1,0 +1,66 @@
+"""The commands `compress` and `decompress`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from .options import Force, Json, Output
+from .output import message, print_record
+from .reading import Reader, StackPath, reads_stack
+
+
+@reads_stack
+def compress(
+    stack: StackPath,
+    output: Output,
+    psnr: Annotated[
+        float | None, Option(metavar="DB", help="Reach this PSNR, with at most 0.1 dB to spare.")
+    ] = None,
+    max_error: Annotated[
+        float | None, Option(metavar="E", help="Change no pixel by more than E; 0 loses nothing.")
+    ] = None,
+    ratio: Annotated[
+        float | None, Option(metavar="R", help="Make the file R times smaller than its pixels.")
+    ] = None,
+    data_range: Annotated[
+        float | None,
+        Option(metavar="PEAK", help="The PSNR's peak: 255 for 8 bits, else the stack's range."),
+    ] = None,
+    force: Force = False,
+    as_json: Json = False,
+    *,
+    read: Reader,
+) -> None:
+    """Compress a stack to a stated PSNR, largest error or ratio."""
+    from .. import codec
+
+    images = read(stack)
+    goal = {"psnr": psnr, "max_error": max_error, "ratio": ratio}
+    result = codec.compress(images, output, **goal, data_range=data_range, overwrite=force)
+    record = asdict(result)
+    record["worst_name"] = images.names[result.worst_image] if images.names else None
+    if not as_json:
+        if note := record.pop("note"):
+            message(note)
+        record["bytes"] = f"{result.bytes:,}"
+        if name := record.pop("worst_name"):
+            record["worst_image"] = f"{result.worst_image} ({name})"
+    print_record(record, as_json)
+
+
+def decompress(
+    file: Annotated[Path, Argument(help="A file that `compress` wrote.")],
+    output: Output,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Write a compressed file's images as a folder, or a TIFF, MRC, .npy or other stack."""
+    from ..codec import open_compressed
+    from ..io.writing import write_stack
+
+    stack = open_compressed(file)
+    write_stack(output, stack, overwrite=force)
+    record = {"images": len(stack), "size": stack.shape[1:], "dtype": stack.dtype.name}
+    print_record(record, as_json)
