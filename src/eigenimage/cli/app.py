@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from ..core.progress import tracker
-from . import models
+from . import compression, models
 from .output import message, progress_bar
 
 app = typer.Typer(
@@ -25,6 +25,8 @@ for command in (
     models.transform,
     models.reconstruct,
     models.show,
+    compression.compress,
+    compression.decompress,
 ):
     app.command()(command)
 
