@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from eigenimage.io.atomic import atomic_output, discard_drafts
 from eigenimage.io.container import (
     MANIFEST,
     Container,
@@ -77,6 +78,18 @@ def test_a_damaged_member_is_named_and_spares_the_others(saved):
     assert Container(saved)["left"].shape == (2, 3)
     with pytest.raises(ValueError, match="0 fails its checksum"):
         Container(saved).read_bytes("0")
+
+
+def test_only_the_drafts_of_one_output_are_discarded(tmp_path):
+    with (
+        atomic_output(tmp_path / "a", overwrite=False) as kept,
+        pytest.raises(FileNotFoundError),  # noqa: PT012
+        atomic_output(tmp_path / "b", overwrite=False) as lost,
+    ):
+        kept.write_text("a")
+        lost.write_text("b")
+        discard_drafts(tmp_path / "b")
+    assert [path.name for path in tmp_path.iterdir()] == ["a"]
 
 
 def test_wrong_kind_and_newer_version(saved, tmp_path):

@@ -25,7 +25,7 @@ StackPath = Annotated[
 
 
 def _option(name: str, metavar: str | None, text: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=text, rich_help_panel="Reading the stack")
+    return typer.Option(name, metavar=metavar, help=text)
 
 
 @dataclass(frozen=True)

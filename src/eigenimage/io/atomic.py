@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -28,7 +29,7 @@ def atomic_output(
     check_output(path, overwrite=overwrite, inputs=inputs, replaces=replaces)
     target = Path(os.path.realpath(path))
     try:
-        with tempfile.TemporaryDirectory(".partial", ".eigenimage-", target.parent) as aside:
+        with tempfile.TemporaryDirectory(".partial", _draft_prefix(target), target.parent) as aside:
             draft = Path(aside, "new" + "".join(Path(path).suffixes[-2:]))
             yield draft
             # Another program may have taken the name in the meantime.
@@ -75,6 +76,18 @@ def check_output(
         raise FileExistsError(
             f"{path} exists. Choose another name, or pass --force (overwrite=True) to replace it."
         )
+
+
+def discard_drafts(path: StrPath) -> None:
+    """Delete what killed writers of `path` left. The caller must know that none still runs."""
+    target = Path(os.path.realpath(path))
+    for draft in target.parent.glob(f"{_draft_prefix(target)}*.partial"):
+        shutil.rmtree(draft)
+
+
+def _draft_prefix(target: Path) -> str:
+    # The name itself might be too long, or hold wildcards.
+    return f".eigenimage-{zlib.crc32(os.fsencode(target.name)):08x}-"
 
 
 def _refuse_inputs(path: StrPath, target: Path, inputs: Iterable[StrPath]) -> None:

@@ -1,6 +1,5 @@
 """A stack with one picture file an image."""
 
-import math
 import threading
 from collections.abc import Iterable
 from contextlib import nullcontext
@@ -9,14 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from ..core.stack import size_text
-from .checks import UnreadableError, blame, blamed
+from .checks import UnreadableError, blamed
 from .lazy import LazyStack
 from .listing import Store, folder_labels, picture_names
 from .pictures import HEAD_BYTES, declares_grey, decode, format_of
 from .pixels import Pixels, Preparation
 
-_THREADS_PAY_FROM = 2**11
-"""Values in a compressed image. Below it, threads only fight over the interpreter lock."""
+_THREADS_PAY_FROM = {"png": 2**11, "jpeg": 2**14, "pillow": 2**14, "tiff": 2**16, "netpbm": 2**17}
+"""Values in an image. Below these, threads only fight over the interpreter lock."""
 _one_reader = threading.Lock()
 
 
@@ -44,8 +43,7 @@ class PictureStack(LazyStack):
             labels=folder_labels(names),
         )
         kind = format_of(store.read(names[0], HEAD_BYTES))
-        small = math.prod(first.shape) < _THREADS_PAY_FROM and not preparation.resize
-        self._serial = small or (kind == "netpbm" and math.prod(first.shape) < 2**17)
+        self._serial = not preparation.resize and first.size < _THREADS_PAY_FROM[str(kind)]
         if kind == "tiff" and not preparation.resize:
             from .formats.tiff import pixel_size_of
 
@@ -73,17 +71,24 @@ class PictureStack(LazyStack):
 
     def _find_channels(self) -> tuple[int, ...]:
         """Look through the headers for a colour file among the grey ones."""
-        store, (first, *others) = self._store, self._files
-        size = store.size(first)
-        for name in others:
-            if name.endswith(".pgm") or store.size(name) == size:
-                continue  # Grey but for a freak, which `read` would report.
-            with blame(store.root / name):
-                if declares_grey(store.read(name, HEAD_BYTES)):
-                    continue
-            if channels := self._decode(name).shape[3:]:
+        size = self._store.size(self._files[0])
+        for name in self._files[1:]:
+            if not self._surely_grey(name, size) and (channels := self._decode(name).shape[3:]):
                 return channels
         return ()
+
+    def _surely_grey(self, name: str, grey_size: int) -> bool:
+        """The cheapest sign for each format. `read` reports the freak file that belies it."""
+        try:
+            if name.endswith((".png", ".jpg")):
+                return declares_grey(self._store.read(name, HEAD_BYTES))
+            return (
+                name.endswith(".pgm")
+                or self._store.size(name) == grey_size
+                or declares_grey(self._store.read(name, HEAD_BYTES))
+            )
+        except Exception as error:
+            raise blamed(self._store.root / name, error) from error
 
     def _conformed(self, image: Pixels, name: str) -> Pixels:
         path, first = self._store.root / name, self._files[0]

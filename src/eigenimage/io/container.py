@@ -100,6 +100,19 @@ class Container:
         # Members are stored, not deflated, so none can be larger than the file.
         return self._read(name, zipfile.ZIP_STORED, self._size)
 
+    def verify(self) -> None:
+        """Check every member, and name those that are damaged."""
+        damaged = []
+        for name in self._archive.namelist():
+            try:
+                if name != MANIFEST:
+                    self.read_bytes(name)
+            except ValueError:
+                damaged.append(name)
+        if damaged:
+            more = f" and {len(damaged) - 10} more" if len(damaged) > 10 else ""
+            raise self._damaged(f"the checksum fails in member {', '.join(damaged[:10])}{more}")
+
     def close(self) -> None:
         """Release the file."""
         self._archive.close()

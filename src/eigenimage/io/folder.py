@@ -5,13 +5,14 @@ from functools import partial
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from ..core.threads import map_threads
+from .atomic import Replaces
 from .pictures import SUFFIXES, encode, holds
 from .pixels import Pixels
 from .stream import Stream
 
 
 def write_folder(folder: Path, stream: Stream) -> None:
-    names = file_names(stream)
+    names = _file_names(stream)
     for parent in {name.rpartition("/")[0] for name in names}:
         (folder / parent).mkdir(parents=True, exist_ok=True)
     write = partial(_write_files, folder, stream)
@@ -22,7 +23,13 @@ def write_folder(folder: Path, stream: Stream) -> None:
         start += len(block)
 
 
-def file_names(stream: Stream) -> list[str]:
+def superseded_by(stream: Stream) -> Replaces:
+    """An old file may go if a new one takes its name, or if a file manager left it there."""
+    names = set(_file_names(stream))
+    return lambda name: name in names or name.rpartition("/")[2] in (".DS_Store", "Thumbs.db")
+
+
+def _file_names(stream: Stream) -> list[str]:
     """The images' own names, with another suffix only where their format would lose data."""
     count, fallback = stream.shape[0], _fallback_suffix(stream)
     given = stream.annotations.get("names")

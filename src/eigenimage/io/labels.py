@@ -17,6 +17,8 @@ from .pictures import SUFFIXES
 Rows = list[tuple[int, list[str]]]
 """The line number and cells of each row that is not blank."""
 
+LONGEST_LABEL = 1024
+
 _HEADINGS = {*LABEL_WORDS, "category", "identity", "name", "person", "subject"}
 
 
@@ -33,7 +35,10 @@ def read_labels(path: Path, count: int, names: Sequence[str] | None) -> ArrayLik
             raise ValueError("it is not UTF-8 text. Save it as CSV UTF-8.") from error
         if "\0" in text:
             raise ValueError("it is not UTF-8 text. Save it as CSV UTF-8.")
-        return _from_table(text, count, names) or _from_lines(text, count, names)
+        labels = _from_table(text, count, names) or _from_lines(text, count, names)
+        if max(map(len, labels)) > LONGEST_LABEL:
+            raise ValueError(f"a label is longer than the limit of {LONGEST_LABEL} characters.")
+        return labels
 
 
 def _vector(path: Path, count: int) -> ArrayLike:
@@ -150,15 +155,26 @@ def _label_column(rows: Rows, key: int, images: dict[int, int]) -> int:
         return filled.pop()
     above = [cells for line, cells in rows if line < min(images)]
     for words in ({"label", "labels"}, _HEADINGS):
-        headed = {
-            c for row in above for c, cell in enumerate(row) if cell.lower() in words
-        } & filled
-        if len(headed) == 1:
-            return headed.pop()
+        for row in above:
+            headed = [
+                column for column in filled if "".join(row[column : column + 1]).lower() in words
+            ]
+            if len(headed) == 1:
+                _refuse_spill(rows, len(row), images)
+                return headed[0]
     raise ValueError(
         f"line {min(images)} on has {len(filled)} columns that could hold the labels. Head the "
         'right one "label", and put quotes around labels that hold a separator.'
     )
+
+
+def _refuse_spill(rows: Rows, width: int, images: dict[int, int]) -> None:
+    for line, cells in rows:
+        if line in images and any(cells[width:]):
+            raise ValueError(
+                f"line {line} has more cells than the header. Put quotes around labels that hold "
+                "a separator."
+            )
 
 
 def _collect(rows: Rows, column: int, images: dict[int, int]) -> dict[int, str]:

@@ -3,13 +3,14 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from ..core.arrays import require_memory
+from ..core.arrays import is_device_array, require_memory
 from ..core.blocks import block_size, collect
 from ..core.stack import spans
 from ..core.threads import map_threads
@@ -105,6 +106,8 @@ class LazyStack(ABC):
                 images = self._gather(np.arange(run.start, run.stop, run.step))
             return images[:, *rest]
         wanted = self._positions(first)
+        if wanted.ndim == 1 and not rest and np.all(np.diff(wanted) > 0):
+            return self._gather(wanted)
         distinct, places = np.unique(wanted, return_inverse=True)
         picked: Pixels = self._gather(distinct)[places.reshape(wanted.shape), *rest]
         return picked
@@ -130,16 +133,24 @@ class LazyStack(ABC):
         require_memory(size, f"An array shaped {shape}", "Take fewer images at a time.")
         images = np.empty(shape, self.dtype)
         gaps = (np.diff(positions) > 1) & (np.diff(positions // self.chunk) > 0)
+        new_block = np.diff(positions // block_size(self)) > 0
 
-        def fill(places: NDArray[np.intp]) -> None:
-            for run in np.split(places, np.flatnonzero(gaps[places[:-1]]) + 1):
-                wanted = positions[run]
-                images[run] = self.read(int(wanted[0]), int(wanted[-1]) + 1)[wanted - wanted[0]]
+        def fill(places: slice) -> None:
+            for run in _cut(places, gaps):
+                first, last = int(positions[run.start]), int(positions[run.stop - 1])
+                found = self.read(first, last + 1)
+                whole = len(found) == run.stop - run.start
+                images[run] = found if whole else found[positions[run] - first]
 
         if positions.size:
-            edges = np.flatnonzero(np.diff(positions // block_size(self))) + 1
-            list(map_threads(fill, np.split(np.arange(len(positions)), edges)))
+            list(map_threads(fill, _cut(slice(0, len(positions)), new_block)))
         return images
+
+
+def _cut(places: slice, breaks: NDArray[np.bool_]) -> list[slice]:
+    """Cut a run after each of its places at which `breaks` is true."""
+    inner = np.flatnonzero(breaks[places.start : places.stop - 1]) + places.start + 1
+    return [slice(*edges) for edges in pairwise([places.start, *inner.tolist(), places.stop])]
 
 
 class LoadedStack(LazyStack):
@@ -155,6 +166,8 @@ class LoadedStack(LazyStack):
 
 def annotations(stack: object) -> dict[str, Any]:
     """Those of its names, labels and pixel size that a stack has, as lists."""
+    if is_device_array(stack):  # A tensor's `names` are those of its axes.
+        return {}
     found = {key: getattr(stack, key, None) for key in ("names", "labels", "pixel_size")}
     return {
         key: value.tolist() if isinstance(value, np.ndarray) else list(value)

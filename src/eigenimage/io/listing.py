@@ -15,6 +15,8 @@ from .pictures import HEAD_BYTES, SUFFIXES, format_of
 LARGEST_PICTURE_FILE = 8 * MOST_VALUES
 
 _HIDDEN = re.compile(r"(?:^|/)(?:\.(?!\.?/)|(?:__MACOSX|@eaDir|\$RECYCLE\.BIN)(?:/|$))")
+_READ_BINARY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+_SMALL_FILE = 2**16
 _NUMBER = re.compile(r"[0-9]+")
 
 
@@ -36,37 +38,53 @@ class Folder:
         return os.path.getsize(self._prefix + name)  # noqa: PTH202
 
     def read(self, name: str, most: int = -1) -> bytes:
-        with open(self._prefix + name, "rb", buffering=0) as file:  # noqa: PTH123
-            return file.read(most)
+        # For a small file, the system calls that `open` adds cost as much as the decoding.
+        descriptor = os.open(self._prefix + name, _READ_BINARY)
+        try:
+            if most >= 0:
+                return os.read(descriptor, most)
+            data = os.read(descriptor, _SMALL_FILE)
+            if more := os.read(descriptor, 1):
+                _check_size(os.fstat(descriptor).st_size)
+                with open(descriptor, "rb", buffering=0, closefd=False) as file:
+                    return data + more + file.readall()
+            return data
+        finally:
+            os.close(descriptor)
 
 
 class Archive:
     def __init__(self, root: Path) -> None:
         self.root = root
         self._opened = os.getpid(), zipfile.ZipFile(root)
+        # Some Windows programs separate folders by backslashes.
+        self.entries = {entry.filename.replace("\\", "/"): entry for entry in self._zip.infolist()}
 
     def __reduce__(self) -> tuple[type["Archive"], tuple[Path]]:
         return Archive, (self.root,)
 
     @property
-    def zip(self) -> zipfile.ZipFile:
+    def _zip(self) -> zipfile.ZipFile:
         if self._opened[0] != os.getpid():  # Forked processes would share one file position.
             self._opened = os.getpid(), zipfile.ZipFile(self.root)
         return self._opened[1]
 
     def size(self, name: str) -> int:
-        return self.zip.getinfo(name).file_size
+        return self.entries[name].file_size
 
     def read(self, name: str, most: int = -1) -> bytes:
-        entry = self.zip.getinfo(name)
+        entry = self.entries[name]
         if entry.flag_bits & 1:
             raise ValueError("it is encrypted. Unpack the archive first.")
-        if most < 0 and entry.file_size > LARGEST_PICTURE_FILE:
-            raise ValueError(
-                f"it claims {entry.file_size:,} bytes; the limit is {LARGEST_PICTURE_FILE:,}."
-            )
-        with self.zip.open(entry) as member:
+        if most < 0:
+            _check_size(entry.file_size)
+        with self._zip.open(entry) as member:
             return member.read(most if most >= 0 else entry.file_size + 1)
+
+
+def _check_size(size: int) -> None:
+    if size > LARGEST_PICTURE_FILE:
+        raise ValueError(f"it has {size:,} bytes, and the limit is {LARGEST_PICTURE_FILE:,}.")
 
 
 def walk(folder: str, prefix: str = "", above: tuple[str, ...] = ()) -> Iterator[str]:

@@ -67,7 +67,7 @@ def _resized(image: Pixels, size: tuple[int, int]) -> Pixels:
 def without_alpha(frames: Pixels) -> Pixels:
     """Drop the last channel, unless the picture is nowhere else."""
     colour, alpha = frames[..., :-1], frames[..., -1]
-    if np.ptp(alpha) and np.all(colour == colour[0, 0, 0]):
+    if alpha.size and np.ptp(alpha) and np.all(colour == colour[0, 0, 0]):
         raise ValueError("it is drawn in transparency alone. Flatten it onto a background.")
     return colour[..., 0] if colour.shape[3] == 1 else colour
 

@@ -28,7 +28,7 @@ class PreparedStack(LazyStack):
             preparation.shape_of(tuple(source.shape)),
             numpy_dtype(source),
             paths=getattr(source, "paths", ()),
-            chunk=getattr(source, "chunk", None) or 1,
+            chunk=source.chunk if isinstance(source, LazyStack) else 1,
             **annotations(source),
         )
         self.preparation = preparation

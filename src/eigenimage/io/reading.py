@@ -83,7 +83,7 @@ def _open_collection(kind: str, path: Path, layout: Layout) -> LazyStack:
 
     if kind == "zip":
         archive = Archive(path)
-        return PictureStack(archive, archive.zip.NameToInfo, layout.preparation, [path])
+        return PictureStack(archive, archive.entries, layout.preparation, [path])
     if kind == "folder":
         return PictureStack(Folder(path), walk(str(path)), layout.preparation, [path])
     root, names = expand(path)

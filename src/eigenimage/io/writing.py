@@ -14,7 +14,7 @@ from ..core.blocks import collect, read_blocks
 from ..core.pixels import to_dtype
 from ..core.stack import Stack, as_stack
 from .atomic import Replaces, StrPath, atomic_output, check_output
-from .folder import file_names, write_folder
+from .folder import superseded_by, write_folder
 from .lazy import annotations, check_counts
 from .pictures import SUFFIXES, encode, holds
 from .pixels import Pixels
@@ -60,7 +60,7 @@ def write_stack(
         stack, dtype = _picture_dtype(stack, like, alone=kind == "picture")
     final = np.dtype(numpy_dtype(stack) if dtype is None else dtype).newbyteorder("=")
     stream = Stream(tuple(map(int, stack.shape)), final, _blocks(stack, final), notes)
-    inputs = [*inputs, *_paths(images), *_paths(like)]
+    inputs = [*inputs, *source_paths(images), *source_paths(like)]
     replaces = _replaces(kind, stream)
     with atomic_output(path, overwrite=overwrite, inputs=inputs, replaces=replaces) as draft:
         if kind == "folder":
@@ -77,7 +77,9 @@ def check_stack_output(
     """Raise what writing a stack such as `like` would, so that long work can fail early."""
     stream = Stream(tuple(like.shape), numpy_dtype(like), (), annotations(like))
     replaces = _replaces(_kind(path), stream)
-    check_output(path, overwrite=overwrite, inputs=[*inputs, *_paths(like)], replaces=replaces)
+    check_output(
+        path, overwrite=overwrite, inputs=[*inputs, *source_paths(like)], replaces=replaces
+    )
 
 
 def _kind(path: StrPath) -> str:
@@ -100,15 +102,19 @@ def _format(kind: str) -> Any:
 
 def _replaces(kind: str, stream: Stream) -> Replaces | None:
     if kind == "folder":
-        return set(file_names(stream)).__contains__
+        return superseded_by(stream)
     return getattr(_format(kind), "replaces", None) if kind != "picture" else None
 
 
-def _paths(stack: Any) -> tuple[Path, ...]:
+def source_paths(stack: Any) -> tuple[Path, ...]:
     """The files behind a stack, or behind the stack that it is derived from."""
     if isinstance(stack, np.memmap) and stack.filename:
         return (Path(stack.filename),)
-    return _paths(stack.source) if hasattr(stack, "source") else tuple(getattr(stack, "paths", ()))
+    return (
+        source_paths(stack.source)
+        if hasattr(stack, "source")
+        else tuple(getattr(stack, "paths", ()))
+    )
 
 
 def _blocks(stack: Stack, dtype: np.dtype[Any]) -> Iterator[Pixels]:
@@ -144,3 +150,6 @@ def _write_picture(path: Path, stream: Stream) -> None:
         )
     (block,) = stream.blocks
     path.write_bytes(encode(block[0], suffix))
+
+
+_paths = source_paths

@@ -3,7 +3,7 @@
 import io
 
 import numpy as np
-from PIL import ExifTags, Image, ImageSequence
+from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
 
 from ..checks import check_loadable
 from ..pixels import Pixels, grey_if_neutral, upright, without_alpha
@@ -14,7 +14,7 @@ def decode(data: bytes) -> Pixels:
         picture = Image.open(io.BytesIO(data), formats=["GIF", "BMP", "WEBP", "JPEG", "PNG"])
     except Image.DecompressionBombError as error:
         raise ValueError(str(error)) from error
-    except Image.UnidentifiedImageError as error:
+    except UnidentifiedImageError as error:
         raise ValueError("its header is damaged.") from error
     if picture.mode.startswith("I"):
         raise ValueError("it is a 16-bit animation. Save it as a TIFF.")

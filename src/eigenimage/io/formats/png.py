@@ -29,7 +29,8 @@ def decode(data: bytes) -> Pixels:
 
 
 def _chunks_before_pixels(data: bytes) -> dict[bytes, bytes]:
-    chunks, start = {}, 33
+    chunks: dict[bytes, bytes] = {}
+    start = 33  # Past the signature and the header.
     while True:
         length, name = struct.unpack_from(">I4s", data, start)
         if name == b"IDAT":

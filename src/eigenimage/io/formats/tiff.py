@@ -3,12 +3,13 @@
 import io
 import math
 import re
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from html import unescape
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tifffile
@@ -35,7 +36,8 @@ _MICROMETRES = {
 
 def open_stack(path: Path, layout: Layout) -> LazyStack:
     with tifffile.TiffFile(path, _multifile=False) as file:
-        _require_whole(file)
+        if layout.key != "pages":
+            _require_whole(file)
         series = _choose_series(file, layout.key)
         if series is None:
             pages = scan_pages(path, _full_size_pages(file), layout.preparation)
@@ -54,7 +56,8 @@ def _require_whole(file: Any) -> None:
     count = len(file.pages)
     file.filehandle.seek(file.pages.next_page_offset or 0)
     if not count or any(file.filehandle.read(file.tiff.offsetsize) or b"?"):
-        raise ValueError(f"it is damaged or cut short after page {count}.")
+        advice = " To read the pages before the break, pass --key pages." if count else ""
+        raise ValueError(f"it is damaged or cut short after page {count}.{advice}")
     if file.is_imagej and count == 1:
         page, images = file.pages.first, file.imagej_metadata.get("images", 1)
         if images > page.samplesperpixel and page.is_final:
@@ -155,7 +158,7 @@ class _Grid:
     def __getitem__(self, index: tuple[slice, ...]) -> Pixels:
         depth = len(self.lengths)
         numbers = np.arange(len(self.pages)).reshape(self.lengths)[index[:depth]]
-        return self.pages[numbers][..., *index[depth:]]
+        return self.pages[numbers][(slice(None),) * depth + index[depth:]]
 
 
 def _pixel_size(file: Any) -> tuple[float, float] | None:
@@ -168,7 +171,7 @@ def _pixel_size(file: Any) -> tuple[float, float] | None:
             )
             return y, x
     page = file.pages.first
-    unit = {2: "inch", 3: "cm"}.get(page.resolutionunit)
+    unit = {2: "inch", 3: "cm"}.get(page.resolutionunit, "")
     scale = _MICROMETRES.get((file.imagej_metadata or {}).get("unit", unit))
     across, down = page.resolution
     # 1 and 72 to the inch are what programs write when they know no size.
@@ -182,13 +185,33 @@ def pixel_size_of(data: bytes) -> tuple[float, float] | None:
         return _pixel_size(file)
 
 
+class _Mould(NamedTuple):
+    """An uncompressed one-page file, less its pixels."""
+
+    before: bytes
+    after: bytes
+    size: int
+    style: Style
+
+
+_last_mould: deque[_Mould] = deque(maxlen=1)
+"""Files from one camera differ in their pixels alone, and their tags take long to parse."""
+
+
 def decode(data: bytes) -> Pixels:
     """Decode a TIFF that is one image among many files."""
+    for before, after, size, style in _last_mould.copy():
+        if len(data) == size and data.startswith(before) and data.endswith(after):
+            return style.show(np.frombuffer(data[len(before) : size - len(after)], style.dtype))
     with tifffile.TiffFile(io.BytesIO(data)) as file:
         page, *others = islice(_full_size_pages(file), 2)
         if others or (page.is_imagej and (file.imagej_metadata or {}).get("images", 1) > 1):
             raise ValueError("it is a stack itself. Read it on its own.")
-        return Style.of(page).show(decode_page(page))
+        style, stored = Style.of(page), decode_page(page)
+        if page.is_final:
+            start = page.dataoffsets[0]
+            _last_mould.append(_Mould(data[:start], data[start + page.nbytes :], len(data), style))
+        return style.show(stored)
 
 
 def declares_grey(head: bytes) -> bool:
