@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from ..core.progress import tracker
-from . import compression, models
+from . import compression, gallery, info, models
 from .output import message, progress_bar
 
 app = typer.Typer(
@@ -25,8 +25,12 @@ for command in (
     models.transform,
     models.reconstruct,
     models.show,
+    gallery.enroll,
+    gallery.identify,
+    gallery.remove,
     compression.compress,
     compression.decompress,
+    info.info,
 ):
     app.command()(command)
 
