@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from ..core.progress import tracker
-from . import compression, gallery, info, models
+from . import compression, gallery, info, models, papers
 from .output import message, progress_bar
 
 app = typer.Typer(
@@ -25,6 +25,7 @@ for command in (
     models.transform,
     models.reconstruct,
     models.show,
+    papers.reproduce,
     gallery.enroll,
     gallery.identify,
     gallery.remove,

@@ -10,11 +10,11 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from eigenimage.core.arrays import Array, Floats, beside, centred, namespace
-from eigenimage.core.blocks import BLOCK_PIXELS, CACHE_PIXELS, block_size
-from eigenimage.core.stack import images_in, read, spans
-from eigenimage.core.threads import map_threads
-from eigenimage.recognition.distances import Distance, as_points, in_float64
+from ..core.arrays import Array, Floats, beside, centred, namespace
+from ..core.blocks import BLOCK_PIXELS, CACHE_PIXELS, block_size
+from ..core.stack import images_in, read, spans
+from ..core.threads import map_threads
+from .distances import Distance, as_points, in_float64
 
 SAMPLE_NUMBERS = 2**19
 """How much of the gallery its centre and leading axes are estimated from."""

@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
-from eigenimage.core.arrays import Array, Floats, namespace
+from ..core.arrays import Array, Floats, namespace
 
 Distance: TypeAlias = Literal["euclidean", "cosine", "yang"]
 

@@ -1,7 +1,7 @@
 """Enrolled images, and who a probe is among them. Changing a gallery gives a new one."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
 from numbers import Integral, Real
@@ -10,24 +10,26 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from eigenimage.core.arrays import namespace, to_host
-from eigenimage.core.basis import Basis
-from eigenimage.core.stack import Stack, as_stack, size_text
-from eigenimage.io.lazy import LazyStack, annotations
-from eigenimage.io.preparation import Preparation, prepare
-from eigenimage.recognition.distances import Distance, check_distance
-from eigenimage.recognition.labels import as_labels, joined_labels
-from eigenimage.recognition.search import Index, Indices, moved_to, rows_of
-from eigenimage.recognition.spaces import (
+from ..core.arrays import Array, to_host
+from ..core.basis import Basis
+from ..core.devices import OnDevice
+from ..core.stack import Stack, as_stack, size_text
+from ..io.lazy import LazyStack, annotations
+from ..io.preparation import Preparation, prepare
+from .distances import Distance, check_distance
+from .labels import as_labels, joined_labels
+from .search import Index, Indices, moved_to, rows_of
+from .spaces import (
     Descriptions,
     MethodSpace,
     Placed,
     Space,
     TunedSpace,
+    joined,
     squared_lengths,
     widened,
 )
-from eigenimage.recognition.threshold import FEWEST_IMAGES, FEWEST_LABELS, calibrate, check_rate
+from .threshold import DEFAULT_RATE, FEWEST_IMAGES, FEWEST_LABELS, calibrate, check_rate
 
 TOO_SMALL = (
     f"This gallery is too small to tell strangers from members: that takes {FEWEST_LABELS} labels "
@@ -71,6 +73,11 @@ class Gallery:
     image_shape: tuple[int, ...]
     preparation: Preparation
     false_accept_rate: float
+    estimator: dict[str, Any] = field(default_factory=dict)
+    """What only a scikit-learn estimator needs to know."""
+
+    def __post_init__(self) -> None:
+        check_rate(self.false_accept_rate)
 
     @classmethod
     def fit(
@@ -80,11 +87,10 @@ class Gallery:
         *,
         basis: Basis | None = None,
         distance: Distance = "euclidean",
-        false_accept_rate: float = 0.01,
+        false_accept_rate: float = DEFAULT_RATE,
     ) -> Self:
         """Compare by `distance` on a basis, or with none tune on these images."""
         check_distance(distance)
-        check_rate(false_accept_rate)
         stack = as_stack(images)
         labels, names = _labels_and_names(stack, labels)
         kind = MethodSpace(replace(basis, history=None), distance) if basis else TunedSpace
@@ -100,7 +106,7 @@ class Gallery:
         labels, names = _labels_and_names(stack, labels)
         labels = joined_labels(self.labels, labels)
         new = self.space.describe(stack)
-        both = {name: _joined(old, new[name]) for name, old in self.descriptions.items()}
+        both = {name: joined([old, new[name]]) for name, old in self.descriptions.items()}
         return self._holding(both, labels, self.names + names)
 
     def without(self, *labels: Any) -> Self:
@@ -119,7 +125,8 @@ class Gallery:
 
     def predict(self, images: Any) -> NDArray[Any]:
         """The label of each probe's nearest image."""
-        found = self._index.search(self.space.points(self._prepared(images)))
+        stack = self._prepared(images)
+        found = self._index.search(_beside(self.space.points(stack), stack))
         return np.asarray(self.labels[to_host(found.indices)[:, 0]])
 
     def identify(
@@ -132,14 +139,29 @@ class Gallery:
             threshold = self.threshold or self._copy_distance
         elif not (isinstance(threshold, Real) and threshold >= 0):
             raise ValueError(f"The threshold must be a distance, at least 0, not {threshold!r}.")
-        probes = self.space.place(self.space.describe(self._prepared(images)))
+        stack = self._prepared(images)
+        probes = self.space.place(self.space.describe(stack))
         k = min(k, int(self.codes.max()) + 1)
-        rows, distances = map(to_host, self._index.search(probes.points, k, self.codes))
+        found = self._index.search(_beside(probes.points, stack), k, self.codes)
+        rows, distances = map(to_host, found)
         beyond = np.maximum(probes.outside - self.placed.outside.max(), 0)
         judged = widened(distances, probes.points, beyond, self.space.distance)
         # With a method, the distances shown are the textbook's.
         shown = judged if isinstance(self.space, TunedSpace) else distances
         return list(map(self._identification, rows, shown, judged[:, 0] <= threshold))
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        preparation = {name: value for name, value in asdict(self.preparation).items() if value}
+        return {
+            "images": len(self.labels),
+            "labels": int(self.codes.max()) + 1,
+            "image_shape": self.image_shape,
+            **preparation,
+            "distance": self.space.distance,
+            "false_accept_rate": self.false_accept_rate,
+            "threshold": self.threshold,
+        }
 
     @cached_property
     def threshold(self) -> float | None:
@@ -185,7 +207,8 @@ class Gallery:
         if tuple(stack.shape[1:]) != self.image_shape:
             raise ValueError(
                 f"These images are {size_text(stack.shape[1:])}, "
-                f"but the gallery's are {size_text(self.image_shape)}."
+                f"but the gallery's are {size_text(self.image_shape)}. "
+                "Bring them to that shape, for instance with --resize or --grey."
             )
         return stack
 
@@ -194,19 +217,19 @@ def _labels_and_names(stack: Stack, labels: Any) -> tuple[NDArray[Any], list[str
     own = annotations(stack) if isinstance(stack, LazyStack) else {}
     if labels is None and "labels" not in own:
         raise ValueError(
-            "These images have no labels. Give one for each, or keep each label's images in a "
-            "subfolder."
+            "These images have no labels. Give them (--labels, or --label for all), "
+            "or keep each label's images in a subfolder."
         )
-    count = stack.shape[0]
-    return as_labels(own["labels"] if labels is None else labels, count), own.get(
-        "names", [None] * count
-    )
+    labels, count = as_labels(own["labels"] if labels is None else labels), stack.shape[0]
+    if labels.shape != (count,):
+        raise ValueError(f"Expected a label for each of {count} images, got {labels.shape}.")
+    return labels, own.get("names", [None] * count)
 
 
 def _codes(labels: NDArray[Any]) -> Indices:
     return np.unique(labels, return_inverse=True)[1]
 
 
-def _joined(old: Any, new: Any) -> Any:
-    old, new = moved_to(old, new), moved_to(new, old)
-    return namespace(old).concat([old, new])
+def _beside(points: Array, stack: Stack) -> Array:
+    """The points on the device, if any, that their images are on."""
+    return moved_to(points, stack[:1] if isinstance(stack, OnDevice) else stack)

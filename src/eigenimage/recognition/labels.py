@@ -5,25 +5,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from eigenimage.core.arrays import is_device_array, to_host
+from ..core.arrays import to_host
 
 
-def as_labels(labels: Any, count: int) -> NDArray[Any]:
-    """One label for each of `count` images, as a new array of text or of numbers."""
-    given = to_host(labels) if is_device_array(labels) else labels
-    if isinstance(given, np.ndarray) and given.dtype != object:
-        array = given.copy()
-    else:
-        values = np.asarray(given, dtype=object).tolist()
-        array = np.array(values)
-        if array.tolist() != values:
-            raise ValueError(
-                "Labels must be all text or all numbers of one kind, with none missing."
-            )
-    if array.dtype.kind not in "Ubiuf" or np.any(array != array):
-        raise ValueError("Labels must be all text or all numbers of one kind, with none missing.")
-    if array.shape != (count,):
-        raise ValueError(f"Expected one label for each of {count} images, got shape {array.shape}.")
+def as_labels(labels: Any) -> NDArray[Any]:
+    """A new array of text or of numbers. NumPy alone would turn [7, "007"] into text."""
+    given = np.array(labels, dtype=object) if isinstance(labels, list | tuple) else to_host(labels)
+    array = np.array(given.tolist() if given.dtype.kind in "OT" else given)
+    if array.dtype.kind not in "Ubiuf" or array.tolist() != given.tolist():
+        raise ValueError(
+            "Unknown label type: labels must be all text or all numbers of one kind, "
+            "and none may be NaN or None."
+        )
     return array
 
 

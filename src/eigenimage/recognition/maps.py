@@ -11,10 +11,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from eigenimage.core.arrays import Array, centred, to_host
-from eigenimage.core.blocks import map_blocks, pieces
-from eigenimage.core.fold import to_planes
-from eigenimage.core.stack import Stack
+from ..core.arrays import Array, centred, to_host
+from ..core.blocks import map_blocks, pieces
+from ..core.fold import to_planes
+from ..core.stack import Stack
 
 Maps: TypeAlias = dict[str, NDArray[Any]]
 """Arrays (n, length) under "pixels", "coarse_edges" and "fine_edges"."""

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from eigenimage.core.arrays import Array, Floats, is_device_array, namespace, to_host
-from eigenimage.core.blocks import CACHE_PIXELS, block_size
-from eigenimage.core.stack import read, spans
-from eigenimage.core.threads import map_threads
-from eigenimage.recognition.bounds import Sketch, full_bounds
-from eigenimage.recognition.distances import Distance, check_distance, costs, from_costs
+from ..core.arrays import Array, Floats, is_device_array, namespace, to_host
+from ..core.blocks import CACHE_PIXELS, block_size
+from ..core.stack import read, spans
+from ..core.threads import map_threads
+from .bounds import Sketch, full_bounds
+from .distances import Distance, check_distance, costs, from_costs
 
 Indices: TypeAlias = NDArray[np.intp]
 Ranked: TypeAlias = tuple[Indices, Floats]

@@ -5,23 +5,24 @@ descriptions. Both know how much of an image lies outside the space: a probe wit
 than any enrolled image is further from them all than its coefficients show.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from eigenimage.core.arrays import Array, Floats, centred, namespace, to_host
-from eigenimage.core.basis import Basis
-from eigenimage.core.blocks import map_blocks, pieces
-from eigenimage.core.methods import eigenfaces
-from eigenimage.core.stack import Stack, spans
-from eigenimage.core.threads import map_threads
-from eigenimage.recognition.distances import Distance, in_float64
-from eigenimage.recognition.maps import Maps, maps_of
-from eigenimage.recognition.search import Indices, nearest, rows_of
-from eigenimage.recognition.threshold import Trial
-from eigenimage.recognition.tuning import Settings, tune
-from eigenimage.recognition.whitening import Singles, Whitening, fit_whitening
+from ..core.arrays import Array, Floats, centred, is_device_array, namespace, to_host
+from ..core.basis import Basis
+from ..core.blocks import map_blocks, pieces
+from ..core.methods import eigenfaces
+from ..core.stack import Stack, spans
+from ..core.threads import map_threads
+from .distances import Distance, in_float64
+from .maps import Maps, maps_of
+from .search import Indices, Neighbours, moved_to, nearest, rows_of
+from .threshold import Trial
+from .tuning import Settings, tune
+from .whitening import Singles, Whitening, fit_whitening
 
 Descriptions: TypeAlias = dict[str, Array]
 """Named arrays, each with a row for each image."""
@@ -46,33 +47,33 @@ class MethodSpace:
 
     def describe(self, stack: Stack) -> Descriptions:
         points, outside = zip(*map_blocks(self._place_block, stack), strict=True)
-        return {"points": namespace(points[0]).concat(points), "outside": np.concatenate(outside)}
+        return {"points": joined(points), "outside": np.concatenate(outside)}
 
     def place(self, descriptions: Descriptions) -> Placed:
         return Placed(**descriptions)
 
     def points(self, stack: Stack) -> Array:
-        coefficients = self.basis.project(stack)
-        if self.basis.right is None and not self.basis.second:  # Yang's components go last
-            order = (0, *range(2, coefficients.ndim), 1)
-        else:
-            order = (0, 1, *range(3, coefficients.ndim), 2)
-        xp = namespace(coefficients)
-        ordered = xp.permute_dims(coefficients, order)
-        return xp.reshape(xp.reshape(ordered, (-1,)), ordered.shape)  # contiguous
+        return joined(list(map_blocks(self._project, stack)))
 
     def refitted(self, descriptions: Descriptions, codes: Indices) -> Self:
         return self
 
     def trial(self, descriptions: Descriptions, codes: Indices) -> Trial:
-        def distances(members: Indices, strangers: Indices) -> Floats:
-            points = (rows_of(descriptions["points"], rows) for rows in (members, strangers))
-            return to_host(nearest(*points, distance=self.distance).distances)[:, 0]
+        def search(members: Indices, strangers: Indices) -> Neighbours:
+            known, probes = (rows_of(descriptions["points"], rows) for rows in (members, strangers))
+            return nearest(known, probes, distance=self.distance)
 
-        return distances
+        return search
+
+    def _project(self, block: Array) -> Array:
+        """The coefficients with their components on the last axis, where Yang's distance looks."""
+        coefficients = self.basis.project(block)
+        xp = namespace(coefficients)
+        moved = xp.moveaxis(coefficients, 1 if self.basis.right is None else 2, -1)
+        return xp.reshape(xp.reshape(moved, (-1,)), moved.shape)  # made contiguous
 
     def _place_block(self, block: Array) -> Placed:
-        points = self.points(block)
+        points = self._project(block)
         whole = [squared_lengths(centred(block[s, ...], self.basis.mean)) for s in pieces(block)]
         return Placed(points, np.concatenate(whole) - squared_lengths(points))
 
@@ -92,12 +93,12 @@ class TunedSpace:
     @classmethod
     def refitted(cls, maps: Maps, codes: Indices) -> Self:
         settings = tune(maps, codes)
-        sample = _joined(
-            maps, settings, np.random.default_rng(0).permutation(len(codes))[:AXES_SAMPLE]
-        )
+        rows = np.random.default_rng(0).permutation(len(codes))[:AXES_SAMPLE]
+        sample = _weighted(maps, settings, rows)
         mean = sample.mean(axis=0)
         rank = max(1, min(MOST_AXES, len(sample) - 1, len(mean)))
-        axes = np.asarray(eigenfaces(np.float32(sample - mean)[:, None], rank).right, np.float32)
+        basis = eigenfaces((sample - mean).astype(np.float32)[:, None], rank)
+        axes = np.asarray(basis.right, np.float32)
         points = _on_axes(maps, settings, mean, axes).points
         return cls(settings, mean, axes, fit_whitening(points, codes, settings.shrinkage))
 
@@ -111,14 +112,13 @@ class TunedSpace:
     def trial(self, maps: Maps, codes: Indices) -> Trial:
         points = _on_axes(maps, self.settings, self.mean, self.axes).points
 
-        def distances(members: Indices, strangers: Indices) -> Floats:
+        def search(members: Indices, strangers: Indices) -> Neighbours:
             # A whitening that had seen these labels would make them look stranger than they are.
             known = points[members]
             whiten = fit_whitening(known, codes[members], self.settings.shrinkage)
-            found = nearest(whiten(known), whiten(points[strangers]), distance=self.distance)
-            return np.asarray(found.distances[:, 0])
+            return nearest(whiten(known), whiten(points[strangers]), distance=self.distance)
 
-        return distances
+        return search
 
 
 Space: TypeAlias = MethodSpace | TunedSpace
@@ -133,21 +133,29 @@ def widened(distances: Floats, points: Array, beyond: Floats, distance: Distance
     return np.asarray(distances + (1 - distances) * (1 - np.sqrt(kept))[:, None])
 
 
+def joined(arrays: Sequence[Array]) -> Array:
+    """One after the other, on a device if any of them is on one."""
+    first = next(filter(is_device_array, arrays), arrays[0])
+    return namespace(first).concat([moved_to(array, first) for array in arrays])
+
+
 def squared_lengths(points: Array) -> Floats:
     xp = namespace(points)
     flat = xp.reshape(points, (points.shape[0], -1))
-    return to_host(in_float64(xp.vecdot(flat, flat)))
+    if is_device_array(flat):
+        flat = in_float64(flat)  # which no TF32 setting can coarsen
+    return to_host(xp.vecdot(flat, flat)).astype(np.float64)
 
 
-def _joined(maps: Maps, settings: Settings, rows: Indices | slice) -> Floats:
+def _weighted(maps: Maps, settings: Settings, rows: Indices | slice) -> Floats:
     return np.hstack([weight * maps[name][rows] for name, weight in settings.weights.items()])
 
 
 def _on_axes(maps: Maps, settings: Settings, mean: Floats, axes: Singles) -> Placed:
     def place(span: slice) -> Placed:
-        joined = (_joined(maps, settings, span) - mean).astype(np.float32)
-        points = joined @ axes
-        return Placed(points, squared_lengths(joined) - squared_lengths(points))
+        vectors = (_weighted(maps, settings, span) - mean).astype(np.float32)
+        points = vectors @ axes
+        return Placed(points, squared_lengths(vectors) - squared_lengths(points))
 
     blocks = map_threads(place, spans(len(maps["pixels"]), 512))
     return Placed(*map(np.concatenate, zip(*blocks, strict=True)))

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eigenimage.core.arrays import Floats
-from eigenimage.core.spectrum import leading
-from eigenimage.core.threads import map_threads
-from eigenimage.recognition.maps import Maps
-from eigenimage.recognition.search import Indices
-from eigenimage.recognition.whitening import anchor, less_label_means, ridge
+from ..core.arrays import Floats
+from ..core.spectrum import leading
+from ..core.threads import map_threads
+from .maps import Maps
+from .search import Indices
+from .whitening import anchor, less_label_means, ridge
 
 MIXES = (("pixels", "coarse_edges", "fine_edges"), ("coarse_edges",), ("fine_edges",), ("pixels",))
 SHRINKAGES = (1e-3, 1e-4, 1e-2, 1e-1)
@@ -82,7 +82,7 @@ def _score(cosines: Floats, codes: Indices) -> float:
 def _products(values: Floats) -> Floats:
     shifted = values - values[0].astype(np.float64)  # equal rows then give exactly zero
     shifted -= shifted.mean(axis=0)
-    return shifted @ shifted.T
+    return np.asarray(shifted @ shifted.T)
 
 
 def _sample(maps: Maps, codes: Indices) -> Indices:

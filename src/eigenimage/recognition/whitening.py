@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from eigenimage.core.arrays import Floats
-from eigenimage.recognition.search import Indices
+from ..core.arrays import Floats
+from .search import Indices
 
 Singles = NDArray[np.float32]
 
 
 class Whitening(NamedTuple):
-    """x ↦ ((x − centre) W, anchor), where W Wᵀ = (I + S / ridge)⁻¹ and S is the within-label scatter.
+    """x ↦ ((x − centre) W, anchor), where W Wᵀ = (I + S / ridge)⁻¹.
 
-    A direction in which no label varies keeps its length.
+    S is the within-label scatter, so a direction in which no label varies keeps its length.
     """
 
     centre: Singles
@@ -64,4 +64,4 @@ def _label_sums(rows: Floats, codes: Indices) -> tuple[Floats, NDArray[Any]]:
     from scipy.sparse import coo_array
 
     members = coo_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))
-    return members @ rows, np.bincount(codes)
+    return np.asarray(members @ rows), np.bincount(codes)

@@ -1,0 +1,180 @@
+"""The nearest-neighbour classifier, as scikit-learn's face of a gallery."""
+
+import math
+import warnings
+from copy import copy
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from ..core.arrays import to_host
+from ..core.stack import Stack
+from ..io.atomic import StrPath
+from ..recognition.distances import Distance
+from ..recognition.gallery import TOO_SMALL, Gallery, Identification
+from ..recognition.labels import as_labels
+from ..recognition.storage import load_gallery, save_gallery
+from ..recognition.threshold import DEFAULT_RATE
+from .base import ImageTransformer
+from .inputs import later_stack, training_stack
+from .methods import ESTIMATORS
+
+
+class Recognizer(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Name aligned images by the nearest enrolled one.
+
+    Args:
+        method: a method such as `TwoDPCA(8)`, whose coefficients are compared. With None, the
+            recogniser tunes itself on the training images, and makes far fewer errors.
+        distance: between a method's coefficients: "euclidean", "cosine", or "yang", the sum of
+            each component's Euclidean distance. Without a method the cosine is always used.
+        false_accept_rate: the share of strangers' images to which `identify` may give a name.
+        image_shape: (h, w) or (h, w, channels) of flat (n, h·w) input; one side may be -1.
+    """
+
+    gallery_: Gallery
+
+    def __init__(
+        self,
+        method: ImageTransformer | None = None,
+        distance: Distance = "euclidean",
+        *,
+        false_accept_rate: float = DEFAULT_RATE,
+        image_shape: tuple[int, ...] | None = None,
+    ) -> None:
+        self.method = method
+        self.distance = distance
+        self.false_accept_rate = false_accept_rate
+        self.image_shape = image_shape
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Start a gallery. Labels `y` may be left out for a stack that has its own."""
+        if not isinstance(self.method, ImageTransformer | None):
+            raise ValueError(f"method must be None or such as TwoDPCA(8), not {self.method!r}.")
+        for name in ("gallery_", "feature_names_in_"):  # a fit that fails leaves nothing stale
+            self.__dict__.pop(name, None)
+        reader = self._reader()
+        stack = training_stack(reader, X)
+        self.__dict__.update(
+            {name: value for name, value in vars(reader).items() if name[-1] == "_"}
+        )
+        labels = _labels(stack, y)
+        self.gallery_ = Gallery.fit(
+            stack,
+            labels,
+            basis=None if self.method is None else clone(self.method).fit(stack).basis_,
+            distance=self.distance,
+            false_accept_rate=self.false_accept_rate,
+        )
+        return self
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The label of the nearest enrolled image: always a label, even for a stranger."""
+        return self._fitted.predict(later_stack(self._reader(), X))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the images that `predict` labels rightly."""
+        return float(super().score(X, to_host(y), sample_weight))
+
+    def identify(self, X: Any, k: int = 1, threshold: float | None = None) -> list[Identification]:
+        """For each image: its `.label`, None if unknown, and its k nearest labels as `.candidates`.
+
+        `threshold` replaces the calibrated `threshold_`.
+        """
+        found = self._fitted.identify(later_stack(self._reader(), X), k, threshold)
+        if threshold is None and self.threshold_ is None:
+            warnings.warn(TOO_SMALL, stacklevel=2)
+        return found
+
+    def enroll(self, X: Any, y: Any = None) -> Self:
+        """Add images, with a label for each or one for all."""
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X, [y] * len(X) if np.isscalar(y) else y)
+        stack = later_stack(self._reader(), X)
+        labels = _labels(stack, [y] * stack.shape[0] if np.isscalar(y) else y)
+        self.gallery_ = self.gallery_.enrolled(stack, labels)
+        return self
+
+    def remove(self, *labels: Any) -> Self:
+        """Forget every image of these labels."""
+        self.gallery_ = self._fitted.without(*labels)
+        return self
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """The enrolled labels, sorted."""
+        return np.unique(self._fitted.labels)
+
+    @property
+    def threshold_(self) -> float | None:
+        """The distance beyond which a probe is unknown; None for too small a gallery."""
+        return self._fitted.threshold
+
+    def save(self, path: StrPath) -> None:
+        """Write the gallery for `load` and the commands. Only a gallery is ever replaced."""
+        own = {
+            "method": self.method and [self.method.method, self.method.get_params()],
+            "image_shape": self.image_shape,
+            "feature_names": getattr(self, "feature_names_in_", None),
+        }
+        self._fitted.estimator.update(own)
+        save_gallery(self.gallery_, path)
+
+    @classmethod
+    def load(cls, path: StrPath) -> Self:
+        """Open a gallery that `save` or `eigenimage enroll` wrote."""
+        gallery = load_gallery(path)
+        own = _with_tuples(gallery.estimator)
+        people = cls(
+            false_accept_rate=gallery.false_accept_rate, image_shape=own.get("image_shape")
+        )
+        if own.get("method"):
+            name, parameters = own["method"]
+            people.method = ESTIMATORS[name](**_with_tuples(parameters))
+            people.distance = gallery.space.distance
+        if own.get("feature_names"):
+            people.feature_names_in_ = np.array(own["feature_names"], dtype=object)
+        people.gallery_, people.preparation_ = gallery, gallery.preparation
+        people.n_features_in_ = math.prod(gallery.image_shape)
+        return people
+
+    def _reader(self) -> Self:
+        """A stand-in for reading input, which takes the method's `image_shape` if it has none."""
+        reader = copy(self)
+        if self.image_shape is None:
+            reader.image_shape = getattr(self.method, "image_shape", None)
+        return reader
+
+    @property
+    def _fitted(self) -> Gallery:
+        check_is_fitted(self)
+        return self.gallery_
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "gallery_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        tags.input_tags.two_d_array = self._reader().image_shape is not None
+        return tags
+
+
+def _labels(stack: Stack, y: Any) -> NDArray[Any]:
+    if y is None:
+        y = getattr(stack, "labels", None)
+    if y is None:
+        raise ValueError("Recognizer requires y to be passed, but the target y is None.")
+    labels = as_labels(y)
+    if labels.dtype.kind == "f":
+        check_classification_targets(labels)  # measurements are no labels
+    return np.asarray(column_or_1d(labels, warn=True))
+
+
+def _with_tuples(values: dict[str, Any]) -> dict[str, Any]:
+    """JSON has only lists."""
+    return {name: tuple(v) if isinstance(v, list) else v for name, v in values.items()}

@@ -1,0 +1,108 @@
+"""A gallery as a file. See docs/formats/gallery.md."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from ..core.arrays import to_host
+from ..io.atomic import StrPath
+from ..io.container import Container, Member, container_kind, write_container
+from ..io.model import basis_members, basis_meta, read_basis
+from ..io.preparation import Preparation
+from .gallery import Gallery
+from .spaces import MethodSpace, Placed, Space, TunedSpace
+from .tuning import Settings
+from .whitening import Whitening
+
+KIND = "gallery"
+MAPS = ("pixels", "coarse_edges", "fine_edges")
+
+
+def save_gallery(gallery: Gallery, path: StrPath, inputs: Iterable[StrPath] = ()) -> None:
+    """Write the gallery. An existing file is replaced only if it is a gallery."""
+    space_meta, members = _stored(gallery.space)
+    per_image = {"labels": gallery.labels, **gallery.descriptions, **gallery.placed._asdict()}
+    members += [(name, to_host(values)) for name, values in per_image.items()]
+    meta = {
+        **space_meta,
+        "names": gallery.names,
+        "image_shape": gallery.image_shape,
+        "preparation": asdict(gallery.preparation),
+        "false_accept_rate": gallery.false_accept_rate,
+        "threshold": gallery.threshold,
+        "estimator": gallery.estimator,
+        "summary": gallery.summary,
+    }
+    overwrite = container_kind(path) == KIND
+    write_container(path, KIND, meta, members, overwrite=overwrite, inputs=inputs)
+
+
+def load_gallery(path: StrPath) -> Gallery:
+    with Container(path, KIND) as box:
+        try:
+            return _read_gallery(box)
+        except (KeyError, TypeError) as error:
+            raise ValueError(f"{path} is not a valid gallery: {error!r}.") from error
+
+
+@contextmanager
+def locked(path: StrPath, waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """Keep other changes out, from reading a gallery to saving it. Readers need no lock.
+
+    The lock is a file beside the gallery, and the system frees it if its holder dies.
+    """
+    from filelock import FileLock, Timeout
+
+    target = Path(os.path.realpath(path))
+    lock = FileLock(target.with_name(f".{target.name}.lock"))
+    try:
+        held = lock.acquire(timeout=1)
+    except Timeout:
+        waiting()
+        held = lock.acquire()
+    with held:
+        yield
+
+
+def _stored(space: Space) -> tuple[dict[str, Any], list[Member]]:
+    if isinstance(space, MethodSpace):
+        meta = {"basis": basis_meta(space.basis), "distance": space.distance}
+        return meta, list(basis_members(space.basis, "basis/"))
+    centre, matrix, anchor = space.whitening
+    return (
+        {"tuned": space.settings._asdict(), "anchor": anchor},
+        [("mean", space.mean), ("axes", space.axes), ("centre", centre), ("whitening", matrix)],
+    )
+
+
+def _read_space(box: Container) -> Space:
+    meta = box.meta
+    if "basis" in meta:
+        return MethodSpace(read_basis(box, meta["basis"], "basis/"), meta["distance"])
+    whitening = Whitening(box["centre"], box["whitening"], float(meta["anchor"]))
+    return TunedSpace(Settings(**meta["tuned"]), box["mean"], box["axes"], whitening)
+
+
+def _read_gallery(box: Container) -> Gallery:
+    meta, space = box.meta, _read_space(box)
+    labels, placed = box["labels"], Placed(box["points"], box["outside"])
+    is_tuned = isinstance(space, TunedSpace)
+    descriptions = {name: box[name] for name in MAPS} if is_tuned else placed._asdict()
+    if len(set(map(len, [labels, meta["names"], *placed, *descriptions.values()]))) > 1:
+        raise TypeError("its arrays differ in length")
+    gallery = Gallery(
+        space,
+        descriptions,
+        labels,
+        meta["names"],
+        tuple(meta["image_shape"]),
+        Preparation(**meta["preparation"]),
+        float(meta["false_accept_rate"]),
+        dict(meta["estimator"]),
+    )
+    # Fills the gallery's cached properties, so that a probe need not wait for them.
+    vars(gallery).update(placed=placed, threshold=meta["threshold"])
+    return gallery
