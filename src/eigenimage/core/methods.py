@@ -77,16 +77,17 @@ def two_stage(
     wanted = parse(n_components, 3)
     stack = held_if_small(stack)
     rule: Rule
-    if isinstance(wanted, tuple):
+    if isinstance(wanted, tuple) and len(wanted) == 3:
         first, rule = glram(stack, wanted[:2], tol, max_iter), wanted[2]
     elif isinstance(wanted, float):
         first = glram(stack, math.sqrt(wanted), tol, max_iter)  # each stage takes half the loss
         rule = min(1.0, wanted / first.share)
     else:
-        start, variance = keep_signal(_all_eigenimages(stack), stack)
+        k = wanted[0] if isinstance(wanted, tuple) else None
+        start, variance = keep_signal(_all_eigenimages(stack), stack, least=k or 1)
         first = _alternate(start, stack, tol, max_iter)
         vectors = first.count * math.prod(stack.shape[3:])
-        rule = noise_ceiling(variance, vectors, math.prod(first.ranks))
+        rule = k or noise_ceiling(variance, vectors, math.prod(first.ranks))
     coefficients = held_if_small(first.project(stack, lazy=True))
     second = replace(principal(coefficients, rule, Fold(first.ranks[0])), history=None)
     converged = first.converged and second.converged

@@ -33,10 +33,12 @@ def parse(wanted: Any, sides: int) -> tuple[int, ...] | float | str:
         return wanted
     if isinstance(wanted, Real) and not isinstance(wanted, Integral) and 0 < float(wanted) <= 1:
         return float(wanted)
-    ranks = wanted if isinstance(wanted, tuple | list | np.ndarray) else [wanted] * min(sides, 2)
+    ranks = wanted if isinstance(wanted, tuple | list | np.ndarray) else [wanted] * sides
+    if sides == 3 and _is_rank(wanted):
+        return (int(wanted),)
     if len(ranks) == sides and all(_is_rank(rank) for rank in ranks):
         return tuple(map(int, ranks))
-    forms = ("a whole number", "two whole numbers (p, q)", "three whole numbers (p, q, k)")
+    forms = ("a whole number", "two whole numbers (p, q)", "whole numbers k or (p, q, k)")
     auto = ", or 'auto'" if sides > 1 else ""
     raise ValueError(
         f"n_components must be {forms[sides - 1]} from 1 up, or a share of the variance above 0.0 "
@@ -102,11 +104,12 @@ def _fewest(kept: Floats, needed: float) -> tuple[int, int]:
     return int(p[best]) + 1, int(q[best]) + 1
 
 
-def keep_signal(full: Basis, stack: Stack) -> tuple[Basis, float]:
+def keep_signal(full: Basis, stack: Stack, least: int = 1) -> tuple[Basis, float]:
     """The ranks of least expected error under white noise, and that noise's variance.
 
     Keeping a coefficient lets in its noise, and dropping it loses its energy less that noise, so
-    it pays where its energy is over twice the noise's (Stein's unbiased risk estimate).
+    it pays where its energy is over twice the noise's (Stein's unbiased risk estimate). At least
+    `least` coefficients are kept.
     """
     h, w = (axes.rank for axes in full.sides)  # a mask or border that never varies has no noise
     energies = coefficient_energies(full.truncated(h, w), stack)
@@ -117,7 +120,10 @@ def keep_signal(full: Basis, stack: Stack) -> tuple[Basis, float]:
         max(0.3, 1 - 0.85 * math.sqrt(a / (b * samples))) for a, b in ((h, w), (w, h))
     )
     noise = float(energies[h // 2 :, w // 2 :].mean()) / shortfall
-    gain = (energies - 2 * noise).cumsum(0).cumsum(1)
+    ps, qs = np.ogrid[1 : h + 1, 1 : w + 1]
+    freedom = ps * qs + (ps * (h - ps) + qs * (w - qs)) / samples  # of coefficients, and of L and R
+    gain = energies.cumsum(0).cumsum(1) - 2 * noise * freedom
+    gain[ps * qs < min(least, h * w)] = -np.inf
     p, q = _fewest(gain, math.inf)
     share = share_of(energies[:p, :q].sum(), full.energy)
     return replace(full.truncated(p, q), share=share), noise / samples

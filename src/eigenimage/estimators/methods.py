@@ -49,7 +49,7 @@ class TwoStage(IterativeTransformer):
     """Two-stage dimension reduction (2SDR): `GLRAM`, then PCA of its coefficient matrices.
 
     `n_components` is (p, q, k) for k components of p × q matrices, a share of the total variance,
-    or "auto" to choose all three from the noise level.
+    or "auto" to choose all three from the noise level. Given k alone, p and q are chosen so.
     """
 
     method = "twostage"

@@ -82,3 +82,12 @@ def draw_reconstructions(
     draw_images(top, originals[None], "Original", limits)
     draw_images(middle, reconstructions[None], "Reconstruction", limits)
     draw_residuals(bottom, (originals - reconstructions)[None])
+
+
+def figure_1(pca: Basis, eigenimages: Basis) -> Figure:
+    """The Eigenimages paper's figure: PCA's vectors look like faces, eigenimages like stripes."""
+    figure = new_figure(10, 5.3)
+    left, right = figure.subplots(1, 2)
+    draw_patterns(left, leading_pictures(pca), "Leading eigenvectors (PCA)")
+    draw_patterns(right, leading_pictures(eigenimages), "Leading eigenimages")
+    return figure
