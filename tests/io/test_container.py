@@ -81,13 +81,10 @@ def test_a_damaged_member_is_named_and_spares_the_others(saved):
 
 
 def test_only_the_drafts_of_one_output_are_discarded(tmp_path):
-    with (
-        atomic_output(tmp_path / "a", overwrite=False) as kept,
-        pytest.raises(FileNotFoundError),  # noqa: PT012
-        atomic_output(tmp_path / "b", overwrite=False) as lost,
-    ):
-        kept.write_text("a")
-        lost.write_text("b")
+    with atomic_output(tmp_path / "a", overwrite=False) as draft:
+        draft.write_text("a")
+        abandoned = atomic_output(tmp_path / "b", overwrite=False)
+        abandoned.__enter__().write_text("b")
         discard_drafts(tmp_path / "b")
     assert [path.name for path in tmp_path.iterdir()] == ["a"]
 

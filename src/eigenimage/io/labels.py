@@ -19,21 +19,20 @@ Rows = list[tuple[int, list[str]]]
 
 LONGEST_LABEL = 1024
 
+_DELIMITERS = ",;\t"
+_LABEL_HEADINGS = {"label", "labels"}
 _HEADINGS = {*LABEL_WORDS, "category", "identity", "name", "person", "subject"}
 
 
 def read_labels(path: Path, count: int, names: Sequence[str] | None) -> ArrayLike:
     """Return a label for each of `count` images. Labels from text stay text: 007 is not 7."""
     with blame(path):
-        if path.suffix.lower() == ".npy" or re.search(r"idx1", path.name):
+        if path.suffix.lower() == ".npy" or "idx1" in path.name:
             return _vector(path, count)
         if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
             raise ValueError("it is a workbook. Save the sheet as CSV UTF-8.")
-        try:
-            text = path.read_text(encoding="utf-8-sig")
-        except UnicodeDecodeError as error:
-            raise ValueError("it is not UTF-8 text. Save it as CSV UTF-8.") from error
-        if "\0" in text:
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
+        if "\ufffd" in text or "\0" in text:
             raise ValueError("it is not UTF-8 text. Save it as CSV UTF-8.")
         labels = _from_table(text, count, names) or _from_lines(text, count, names)
         if max(map(len, labels)) > LONGEST_LABEL:
@@ -63,34 +62,42 @@ def _tidy(text: str) -> str:
 
 
 def _from_lines(text: str, count: int, names: Sequence[str] | None) -> list[str]:
-    labels = [_tidy(line) for line in text.strip().split("\n")]
-    heading = _unquoted(labels[0]).lower()
-    if heading in ("label", "labels") or (heading in _HEADINGS and len(labels) == count + 1):
-        del labels[0]
-    # A spreadsheet quotes a label that holds a separator, so bare ones on every line are columns.
-    for delimiter in ",;\t":
-        rows = _rows("\n".join(labels), delimiter)
-        wide = [cells for _, cells in rows if sum(map(bool, cells)) > 1]
-        named = any(Path(cell).suffix.lower() in SUFFIXES for cells in wide for cell in cells)
-        if named or (len(wide) == len(labels) > 2 and len(set(labels)) == len(labels)):
-            key = f"the images' names, such as {names[0]}" if names else "the images' numbers"
-            raise ValueError(f"none of its columns holds {key}.")
-    labels = [_unquoted(label) for label in labels]
-    if "" in labels:
-        raise ValueError(f"label {labels.index('') + 1} is empty.")
+    lines = [_tidy(line) for line in text.split("\n") if line.strip().strip(_DELIMITERS)]
+    for delimiter in _DELIMITERS:
+        if all(delimiter in (line[0], line[-1]) for line in lines):  # Empty columns alongside.
+            lines = [line.strip(delimiter) for line in lines]
+    labels = [_unquoted(line) for line in lines]
+    heading = labels[-count - 1] if len(labels) > count else ""
+    if heading.lower() in _HEADINGS and labels.count(heading) == 1:
+        del labels[:-count], lines[:-count]
+    elif labels and labels[0].lower() in _LABEL_HEADINGS:
+        del labels[0], lines[0]
+    if labels and any(_is_file_name(cell) for cell in re.split(f"[{_DELIMITERS}]", labels[-1])):
+        raise ValueError(
+            "it lists files, but not a label beside each of the images' names"
+            + (f", such as {names[0]}." if names else ": these images have none.")
+        )
+    # A spreadsheet quotes a label that holds a separator, so bare ones throughout are columns.
+    for delimiter in _DELIMITERS:
+        rows = _rows("\n".join(lines), delimiter)
+        if len(set(lines)) == len(lines) > 2 and all(len(cells) > 1 for _, cells in rows):
+            raise ValueError("it has several columns, but none with the images' names or numbers.")
     if len(labels) != count:
         raise ValueError(f"it has {len(labels)} labels for {count} images.")
     return labels
 
 
 def _unquoted(line: str) -> str:
-    line = line.strip(",;\t")
-    return line[1:-1].replace('""', '"').strip() if line[:1] == line[-1:] == '"' else line
+    return line[1:-1].replace('""', '"').strip() if line[0] == line[-1] == '"' else line
+
+
+def _is_file_name(cell: str) -> bool:
+    return Path(cell.strip('" ')).suffix.lower() in SUFFIXES
 
 
 def _from_table(text: str, count: int, names: Sequence[str] | None) -> list[str] | None:
     """Match rows to images by the column that names them; None if there is no such column."""
-    tables = [_rows(text, delimiter) for delimiter in ",;\t" if delimiter in text]
+    tables = [_rows(text, delimiter) for delimiter in _DELIMITERS if delimiter in text]
     best: tuple[int, Rows, int, dict[int, int]] = (0, [], 0, {})
     for rows in tables:
         rows = [(line, cells) for line, cells in rows if sum(map(bool, cells)) > 1]
@@ -154,7 +161,7 @@ def _label_column(rows: Rows, key: int, images: dict[int, int]) -> int:
     if len(filled) == 1:
         return filled.pop()
     above = [cells for line, cells in rows if line < min(images)]
-    for words in ({"label", "labels"}, _HEADINGS):
+    for words in (_LABEL_HEADINGS, _HEADINGS):
         for row in above:
             headed = [
                 column for column in filled if "".join(row[column : column + 1]).lower() in words

@@ -227,9 +227,10 @@ def encode(image: Pixels, pixel_size: Sequence[float] | None) -> bytes:
 def write(path: Path, stream: Stream) -> None:
     dtype = _storable(np.empty(0, stream.dtype)).dtype
     count, notes = stream.shape[0], stream.annotations
-    tifffile.imwrite(
+    # tifffile lays out the tags around room for the pixels, which then go in a block at a time.
+    room: Any = tifffile.imwrite(
         path,
-        (image for block in stream.blocks for image in _storable(block)),
+        returnoffset=True,
         shape=stream.shape,
         dtype=dtype,
         bigtiff=math.prod(stream.shape) * dtype.itemsize + 256 * count > 2**32 - 2**28,
@@ -238,6 +239,9 @@ def write(path: Path, stream: Stream) -> None:
         ome=False,
         **_tags(stream.shape[1:], notes.get("pixel_size")),
     )
+    with path.open("r+b") as file:
+        file.seek(room[0])
+        file.writelines(_storable(block).data for block in stream.blocks)
 
 
 def _storable(pixels: Pixels) -> Pixels:

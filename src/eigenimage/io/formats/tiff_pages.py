@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
+from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffFrame, TiffPage
 
 from ...core.stack import size_text
 from ..checks import blame, check_image
@@ -111,9 +111,14 @@ class PageStack(LazyStack):
             if self._raw:
                 self._read_raw(pages, offsets)
             else:
-                for page, found in zip(pages, _pages_at(path, offsets), strict=True):
-                    page[...] = decode_page(found)
+                self._decode(pages, offsets)
             return self._style.show(pages).astype(self.dtype, order="C", copy=False)
+
+    def _decode(self, pages: Pixels, offsets: Sequence[int]) -> None:
+        with _reopen(self.paths[0]) as file:
+            model = _page_at(file, offsets[0])
+            for page, offset in zip(pages, offsets, strict=True):
+                page[...] = decode_page(TiffFrame(file, 1, offset=offset, keyframe=model))
 
     def _read_raw(self, pages: Pixels, offsets: Sequence[int]) -> None:
         with self.paths[0].open("rb") as file:
@@ -125,38 +130,44 @@ class PageStack(LazyStack):
 
 
 class MixedPageStack(LazyStack):
-    """Unlike pages, which the preparation makes alike."""
+    """Pages that are stored in different ways, or that only the preparation makes alike."""
 
-    def __init__(self, path: Path, first: Pixels, offsets: Sequence[int], preparation: Preparation):
-        super().__init__((len(offsets), *first.shape[1:]), first.dtype, paths=[path])
+    def __init__(self, path: Path, blank: Pixels, offsets: Sequence[int], preparation: Preparation):
+        super().__init__((len(offsets), *blank.shape[1:]), blank.dtype, paths=[path])
         self.preparation, self._offsets = preparation, offsets
 
     def read(self, start: int, stop: int) -> Pixels:
-        with blame(self.paths[0]):
-            pages = _pages_at(self.paths[0], self._offsets[start:stop])
+        with blame(self.paths[0]), _reopen(self.paths[0]) as file:
+            pages = (_page_at(file, offset) for offset in self._offsets[start:stop])
             images = [self.preparation.apply(Style.of(p).show(decode_page(p))) for p in pages]
         return np.concatenate(images, dtype=self.dtype)
 
 
-def _pages_at(path: Path, offsets: Iterable[int]) -> Iterable[TiffPage]:
+def _reopen(path: Path) -> TiffFile:
     # A handle of its own makes each read safe on any thread and in any process.
-    with TiffFile(path, is_scanimage=False) as file:
-        for offset in offsets:
-            file.filehandle.seek(offset)
-            yield TiffPage(file, index=1)
+    return TiffFile(path, is_scanimage=False)
+
+
+def _page_at(file: TiffFile, offset: int) -> TiffPage:
+    file.filehandle.seek(offset)
+    return TiffPage(file, index=1)
 
 
 def scan_pages(path: Path, pages: Iterable[Any], preparation: Preparation) -> LazyStack:
     """Check that pages are alike, keeping nothing of each but two offsets."""
-    tags, pixels, raw = array("q"), array("q"), True
+    tags, pixels, raw, model = array("q"), array("q"), True, None
     styles: dict[Style, int] = {}
+    encodings = set()
     for page in pages:
-        styles.setdefault(Style.of(page.keyframe), len(tags))
-        raw = raw and page.keyframe.is_final and page.is_contiguous
+        if page.keyframe is not model:
+            model = page.keyframe
+            styles.setdefault(Style.of(model), len(tags))
+            encodings.add(model.hash)
+        raw = raw and model.is_final and page.is_contiguous
         tags.append(page.offset)
         pixels.append(page.dataoffsets[0])
     first = next(iter(styles))
-    if len(styles) == 1:
+    if len(styles) == len(encodings) == 1:
         return PageStack(path, first, pixels if raw else tags, raw)
     shape, dtype = preparation.shape_of(first.blank().shape), first.blank().dtype
     for style, number in styles.items():
