@@ -29,17 +29,27 @@ class Scheme:
     """The step for the mean image, or 0 if there is none."""
     correction_step: float = 0
     """The step in which single pixels are then corrected, or 0 if they are not."""
+    whole: bool = False
+    """Whether floats are rounded to whole numbers, as integers always are."""
+
+
+def keep_freed_memory() -> None:
+    """Spare each band the page faults of fresh memory, a fifth of its time.
+
+    glibc hands freed memory back once it exceeds twice the largest block that it has seen freed.
+    """
+    np.empty(30 * 2**20, np.uint8)
 
 
 def flat_background(scheme: Scheme) -> Array:
-    return np.full((1, 1, 1, 1), scheme.offset, np.float64)
+    return np.full((1, 1, 1, 1), scheme.offset + 0.0)  # Adding 0 turns −0 into 0.
 
 
 def approximate_mean(mean: Array, scheme: Scheme) -> tuple[Array, Array]:
     """The quantised planes of a mean image, and the background that they decode to."""
     transform = scheme.transform.for_one_image()
-    planes = _quantised(mean, scheme.offset, transform, scheme.mean_step)
-    background = _restored(planes, mean.shape, scheme.offset, transform, scheme.mean_step)
+    planes = _quantised(mean, flat_background(scheme), transform, scheme.mean_step)
+    background = _restored(planes, mean.shape, flat_background(scheme), transform, scheme.mean_step)
     return planes, background
 
 
@@ -48,7 +58,7 @@ def decode_mean(cursor: Cursor, shape: Shape, scheme: Scheme) -> Array:
         return flat_background(scheme)
     transform = scheme.transform.for_one_image()
     planes = decode_planes(cursor, transform.tile, transform.grid(shape))
-    return _restored(planes, shape, scheme.offset, transform, scheme.mean_step)
+    return _restored(planes, shape, flat_background(scheme), transform, scheme.mean_step)
 
 
 def approximate(pixels: Array, background: Array, scheme: Scheme) -> tuple[Array, Array]:
@@ -67,12 +77,11 @@ def encode_band(
     planes, decoded = approximate(pixels, background, scheme)
     if not scheme.correction_step:
         return TRANSFORMED + encode_planes(planes), decoded
-    corrections = np.subtract(pixels, decoded, dtype=np.float64)
+    corrections = difference(pixels, decoded)
     corrections /= scheme.correction_step
     np.rint(corrections, out=corrections)
     decoded = _corrected(decoded, corrections, scheme)
-    errors = np.subtract(pixels, decoded, dtype=np.float64)
-    if peak(corrections) >= LARGEST // 2 or peak(errors) > max_error:
+    if peak(corrections) >= LARGEST // 2 or peak(difference(pixels, decoded)) > max_error:
         return _verbatim(pixels), pixels
     corrections = to_planes(corrections.astype(np.int32), scheme.transform.tile, "constant")
     return CORRECTED + encode_planes(planes) + encode_planes(corrections), decoded
@@ -92,18 +101,22 @@ def decode_band(cursor: Cursor, shape: Shape, background: Array, scheme: Scheme)
     return _corrected(pixels, from_planes(corrections, shape), scheme)
 
 
-def _quantised(
-    pixels: Array, background: Array | float, transform: Transform, step: float
-) -> Array:
+def difference(pixels: Array, other: Array) -> Array:
+    """In float32 for small integers, which it holds with bits to spare, and else in float64."""
+    small = pixels.dtype.kind != "f" and pixels.itemsize <= 2
+    differences: Array = np.subtract(pixels, other, dtype=np.float32 if small else np.float64)
+    return differences
+
+
+def _quantised(pixels: Array, background: Array, transform: Transform, step: float) -> Array:
     # Centred and scaled before it is narrowed, so that no offset or range is too much for float32.
-    exact = pixels.dtype.kind != "f" and pixels.itemsize <= 2
-    values = np.subtract(pixels, background, dtype=np.float32 if exact else np.float64)
+    values = difference(pixels, background)
     values *= 1 / step
     return quantise(transform.analyse(values.astype(np.float32, copy=False)))
 
 
 def _restored(
-    planes: Array, shape: Shape, background: Array | float, transform: Transform, step: float
+    planes: Array, shape: Shape, background: Array, transform: Transform, step: float
 ) -> Array:
     values: Array = np.multiply(transform.synthesise(planes, shape), step / FINENESS, dtype=float)
     values += background
@@ -112,7 +125,7 @@ def _restored(
 
 def _as_pixels(values: Array, scheme: Scheme) -> Array:
     values.clip(scheme.low, scheme.high, out=values)
-    if scheme.dtype.kind != "f":
+    if scheme.whole or scheme.dtype.kind != "f":
         np.rint(values, out=values)
     return values.astype(scheme.dtype)
 

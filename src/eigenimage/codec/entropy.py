@@ -7,7 +7,7 @@ expected to be as large. Most values are zero: a stream holds runs of zeros and 
 
 import math
 from collections.abc import Iterator
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 
@@ -22,7 +22,7 @@ _LOWEST_LEVEL = 6  # Rarer values do not pay for streams of their own.
 _CAP = 511  # Keeps the sums of magnitudes within 16 bits.
 
 
-@cache
+@lru_cache(16)
 def _family(tile: Shape) -> tuple[list[Array], Array]:
     """The planes of each wave, and each plane's parents. The first plane's is a row of zeros."""
     indices = np.indices(tile).reshape(len(tile), -1).T
@@ -36,19 +36,24 @@ def _family(tile: Shape) -> tuple[list[Array], Array]:
     return [np.flatnonzero(sums == wave) for wave in range(sums.max() + 1)], parents
 
 
-def _waves(values: Array, tile: Shape, levels: Array) -> Iterator[tuple[Array, Array]]:
-    """Yield each wave's planes and their values' classes. The caller may then fill them in."""
-    waves, parents = _family(tile)
-    magnitudes = np.zeros((len(values) + 1, *values.shape[1:]), np.uint16)
-    inherited = np.zeros_like(magnitudes)
-    for wave in waves:
-        planes = wave[levels[wave] > 0]
-        if not len(planes):
-            continue
-        first = inherited[planes] = magnitudes[parents[planes].T].sum(axis=0, dtype=np.uint16)
-        second = inherited[parents[planes].T].sum(axis=0, dtype=np.uint16)
-        yield planes, _classes(first, second, levels[planes]).ravel()
-        magnitudes[planes] = np.minimum(np.abs(values[planes]), _CAP)
+class _Model:
+    """Sorts the values of planes into classes, by what it has seen of their parents."""
+
+    def __init__(self, tile: Shape, grid: Shape, levels: Array) -> None:
+        waves, self._parents = _family(tile)
+        self.waves = [planes for wave in waves if len(planes := wave[levels[wave] > 0])]
+        self._levels = levels
+        self._magnitudes = np.zeros((len(levels) + 1, *grid), np.uint16)
+        self._inherited = np.zeros_like(self._magnitudes)
+
+    def see(self, planes: Array, values: Array) -> None:
+        self._magnitudes[planes] = np.minimum(np.abs(values), _CAP)
+
+    def classes(self, planes: Array) -> Array:
+        parents = self._parents[planes].T
+        first = self._inherited[planes] = self._magnitudes[parents].sum(axis=0, dtype=np.uint16)
+        second = self._inherited[parents].sum(axis=0, dtype=np.uint16)
+        return _classes(first, second, self._levels[planes]).ravel()
 
 
 def _classes(first: Array, second: Array, levels: Array) -> Array:
@@ -103,9 +108,13 @@ def encode_planes(planes: Array) -> bytes:
     levels = _levels(values)
     if not levels.any():
         return pack_numbers(levels)
-    coded, classes = map(np.concatenate, zip(*_waves(values, tile, levels), strict=True))
+    model = _Model(tile, grid, levels)
+    coded = np.concatenate(model.waves)
+    values = values[coded]
+    model.see(coded, values)
+    classes = model.classes(coded)
     order = classes.argsort(kind="stable")
-    ordered = values[coded].ravel()[order]
+    ordered = values.take(order)
     places = np.flatnonzero(ordered != 0)
     nonzero = ordered[places]
     starts = _class_starts(classes, order)
@@ -140,7 +149,9 @@ def decode_planes(cursor: Cursor, tile: Shape, grid: Shape) -> Array:
     keys, nonzero = _read_streams(cursor, values.size)
     passed = np.arange(CLASSES) * values.size  # The key of each class's next value.
     placed = 0
-    for planes, classes in _waves(values, tile, levels):
+    model = _Model(tile, grid, levels)
+    for planes in model.waves:
+        classes = model.classes(planes)
         order = classes.argsort(kind="stable")
         starts = _class_starts(classes, order)
         low, high = keys.searchsorted([passed, passed + np.diff(starts)])
@@ -148,7 +159,8 @@ def decode_planes(cursor: Cursor, tile: Shape, grid: Shape) -> Array:
         for kind in np.flatnonzero(low < high):
             own = slice(low[kind], high[kind])
             wave[order[keys[own] + (starts[kind] - passed[kind])]] = nonzero[own]
-        values[planes] = wave.reshape(-1, *grid)
+        values[planes] = wave = wave.reshape(-1, *grid)
+        model.see(planes, wave)
         passed += np.diff(starts)
         placed += (high - low).sum()
     if placed != len(keys):

@@ -14,13 +14,13 @@ from ..core.threads import single_blas_thread
 from ..io.atomic import StrPath, check_output
 from ..io.container import container_size
 from ..io.lazy import annotations, check_counts
-from ..io.writing import _paths as source_paths
+from ..io.writing import source_paths
 from . import header
-from .bands import Scheme
+from .bands import Scheme, keep_freed_memory
 from .learning import identity
 from .passes import Pass, Tally
 from .search import Search
-from .survey import RUN_ROW_VALUES, Survey, survey
+from .survey import Survey, survey
 from .tuning import Tuner
 from .writing import Compression, Writer
 
@@ -56,9 +56,11 @@ def compress(
         overwrite: replace an existing file. An input is never replaced.
     """
     _check_request(psnr=psnr, max_error=max_error, ratio=ratio, data_range=data_range)
-    stack, notes = as_stack(images), annotations(images)
-    _check_stack(stack, notes)
+    stack = as_stack(images)
+    _check_stack(stack)
+    notes = _notes(stack)
     check_output(path, overwrite=overwrite, inputs=source_paths(images))
+    keep_freed_memory()
     with single_blas_thread:
         found = survey(held_if_small(stack))
         peak = data_range or (255.0 if found.dtype in (np.uint8, np.int8) else found.span)
@@ -78,18 +80,26 @@ def _check_request(data_range: float | None, **goals: float | None) -> None:
             f"not {' and '.join(given) or 'none'}. A max error of 0 loses nothing."
         )
     for name, value in {**given, "data_range": data_range}.items():
-        least = "0 or more" if name == "max_error" else "above 0"
-        if value is not None and not (0 < value < math.inf or (name, value) == ("max_error", 0)):
-            raise ValueError(f"{name} must be a finite number, {least}, but it is {value}.")
+        least = {"max_error": 0, "ratio": 1}.get(name)
+        if value is not None and not ((least or 0) < value < math.inf or value == least):
+            bound = "above 0" if least is None else f"of {least} or more"
+            raise ValueError(f"{name} must be a finite number {bound}, but it is {value}.")
 
 
-def _check_stack(stack: Stack, notes: dict[str, Any]) -> None:
+def _notes(stack: Stack) -> dict[str, Any]:
+    notes = annotations(stack)
     check_counts(stack.shape[0], **notes)
+    kinds = {"names": str, "labels": None, "pixel_size": float}
+    return header.checked_notes({k: np.array(v, kinds[k]).tolist() for k, v in notes.items()})
+
+
+def _check_stack(stack: Stack) -> None:
     image = stack.shape[1:]
-    if math.prod(image) > header.LARGEST_IMAGE or math.prod(image[1:]) > RUN_ROW_VALUES:
+    if not header.fits(image):
         raise ValueError(
             f"Images of {size_text(image)} are too large to compress: the limits are "
-            f"{header.LARGEST_IMAGE:,} values an image and {RUN_ROW_VALUES:,} a row. Split them."
+            f"{header.LARGEST_IMAGE:,} values an image, and {header.LONGEST_ROW:,} a row or "
+            "column. Split them."
         )
     if getattr(stack.dtype, "itemsize", 0) > 8:
         raise ValueError(f"A compressed file cannot hold {stack.dtype}. Convert it to float64.")
@@ -109,6 +119,8 @@ def _bounded_scheme(found: Survey, max_error: float) -> Scheme:
     max_error = min(max_error, found.span)
     if found.dtype.kind != "f":
         return Tuner(found).bounded_scheme(2 * math.floor(max_error) + 1)
+    if found.whole and max_error < 0.5:
+        return Tuner(found, whole=True).bounded_scheme(1)
     # Leave room for rounding the corrected pixel to its dtype.
     rounding = 2 * float(np.finfo(found.dtype).eps) * max(-found.low, found.high, max_error)
     room = max_error - rounding - float(np.finfo(found.dtype).smallest_subnormal)
@@ -122,19 +134,27 @@ def _to_psnr(writer: Writer, psnr: float) -> Compression:
     def attempt(scheme: Scheme) -> float:
         return writer.write(scheme, lambda result: _in_window(result.psnr - psnr)).psnr - psnr
 
-    if writer.found.is_ordinary and writer.found.span:
+    if _can_lose(writer, psnr):
         tuner = Tuner(writer.found)
         guess = 4.5 * writer.data_range * 10 ** (-psnr / 20)
         search = Search(guess, tuner.finest, tuner.coarsest, aim=0.3 * WINDOW)
         _search(writer, tuner, search, spare, attempt, dry=True)
         if writer.written:
             return writer.written
-        if enough := [step for step, found in search.tried.items() if found >= 0]:
-            writer.write(tuner.scheme(max(enough)))
+        if enough := {step: over for step, over in search.tried.items() if 0 <= over < math.inf}:
+            writer.write(tuner.scheme(min(enough, key=lambda step: (enough[step], -step))))
     result = writer.written or _to_max_error(writer, 0)
     reached = "loses nothing" if result.psnr == math.inf else f"reaches {result.psnr:.2f} dB"
     note = f"No coding comes within {WINDOW} dB of {psnr:g} dB on these images. This one {reached}."
     return result if result.psnr - psnr <= WINDOW else replace(result, note=note)
+
+
+def _can_lose(writer: Writer, psnr: float) -> bool:
+    """Whether lossy coding is possible, and one integer pixel that is off by 1 is not too much."""
+    found = writer.found
+    if not (found.is_ordinary and found.span):
+        return False
+    return found.dtype.kind == "f" or writer.psnr(found.span**-2, found.stack.shape[0]) >= psnr
 
 
 def _to_ratio(writer: Writer, ratio: float) -> Compression:
@@ -209,7 +229,8 @@ def _search(
     tuner.choose_design(search.step)
     if tuner.design != first:
         search.run(on_sample, within=0.5)
-    small = is_small(writer.found.stack)
-    if dry or not small:
+    if dry or not is_small(writer.found.stack):
         search.run(on_chunks, within=0.4)
-    search.run(on_file, within=0, tries=40 if small else 8)
+    search.run(
+        on_file, within=0, tries=min(max(12, 2**24 // math.prod(writer.found.stack.shape)), 60)
+    )

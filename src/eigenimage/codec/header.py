@@ -1,7 +1,7 @@
 """What a compressed file says of itself, and the limits on what it may say."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,15 +14,19 @@ from .transform import LONGEST_SIDE, ONE, Shape, Transform
 
 KIND = "compressed"
 MODEL = "model"
-DTYPES = ("bool", "float16", "float32", "float64")
-DTYPES += tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
+DTYPES = ["bool", "float16", "float32", "float64"]
+DTYPES += [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 NUMBERS = ("low", "high", "offset", "step", "mean_step", "correction_step")
 
 # Blank images take almost no bytes, so a file's size sets no bound on what it would allocate.
 LARGEST_IMAGE = 2**28
 LARGEST_CHUNK = 2**24
 """Values in a chunk of more than one image."""
+LONGEST_ROW = 2**17
+"""Values in a row, and rows in an image."""
+MOST_BANDS = 2**9
 LARGEST_MEAN = 2**22
+LONGEST_LABELS = 2**28
 LARGEST_NUMBER = 1e250
 LARGEST_ENTRY = 4 * ONE
 THREADS = 4
@@ -56,7 +60,7 @@ class Layout:
 
 def describe(layout: Layout, scheme: Scheme) -> dict[str, Any]:
     numbers = {name: float(getattr(scheme, name)) for name in NUMBERS}
-    return {**vars(layout), "dtype": scheme.dtype.name, **numbers}
+    return {**vars(layout), "dtype": scheme.dtype.name, "whole": scheme.whole, **numbers}
 
 
 def pack_transform(transform: Transform) -> bytes:
@@ -80,30 +84,47 @@ def read_transform(cursor: Cursor) -> Transform:
 
 
 def read_layout(meta: Mapping[str, Any], transform: Transform) -> Layout:
-    shape, chunk, band = (meta.get(name) for name in ("shape", "chunk", "band"))
-    _require(
-        isinstance(shape, list) and len(shape) in (3, 4) and all(map(_is_size, shape)), "shape"
-    )
-    _require(_is_size(chunk) and _is_size(band), "chunk or band")
-    layout = Layout(tuple(meta["shape"]), meta["chunk"], meta["band"])
-    values = math.prod(layout.image)
-    _require(values <= LARGEST_IMAGE, "shape")
-    _require(layout.chunk == 1 or layout.chunk * values <= LARGEST_CHUNK, "chunk")
-    grid = transform.grid((layout.chunk, layout.band, layout.image[1]))
+    shape: Any = meta.get("shape")
+    _require(isinstance(shape, list) and len(shape) in (3, 4), "shape")
+    _require(all(map(_is_size, shape)) and fits(shape[1:]), "shape")
+    _require(_is_size(meta.get("chunk")) and _is_size(meta.get("band")), "chunk or band")
+    layout = Layout(tuple(shape), meta["chunk"], meta["band"])
+    rows, columns, channels = layout.image
+    _require(layout.chunk == 1 or layout.chunk * math.prod(shape[1:]) <= LARGEST_CHUNK, "chunk")
+    grid = transform.grid((layout.chunk, layout.band, columns))
     _require(math.prod(grid) * math.prod(transform.tile) <= LONGEST_PAGE, "band")
-    _require(transform.tile[3] == layout.image[2], "tile")
-    _require(layout.chunk >= transform.tile[0] and layout.band >= transform.tile[1], "tile")
-    _require(not meta.get("mean_step") or values <= LARGEST_MEAN, "mean image")
+    _require(rows <= MOST_BANDS * layout.band, "band")
+    _require(transform.tile[3] == channels, "tile")
+    _require(not meta.get("mean_step") or math.prod(shape[1:]) <= LARGEST_MEAN, "mean image")
     return layout
+
+
+def fits(image: Sequence[int]) -> bool:
+    """Whether the format can hold images of this shape."""
+    return math.prod(image) <= LARGEST_IMAGE and max(image[0], math.prod(image[1:])) <= LONGEST_ROW
+
+
+def checked_notes(meta: Mapping[str, Any]) -> dict[str, Any]:
+    """The names, labels and pixel size, if they are lists of the right things."""
+    kinds = {"names": str, "labels": str | int | float, "pixel_size": float}
+    notes = {name: meta[name] for name in kinds if name in meta}
+    for name, items in notes.items():
+        if not isinstance(items, list) or not all(isinstance(item, kinds[name]) for item in items):
+            raise ValueError(f"{name} must be a list of {kinds[name]}")
+    # An array of text gives every label the room of the longest.
+    lengths = [len(label) for label in notes.get("labels", ()) if isinstance(label, str)]
+    _require(len(notes.get("labels", ())) * max(lengths, default=0) <= LONGEST_LABELS, "labels")
+    return notes
 
 
 def read_scheme(meta: Mapping[str, Any], transform: Transform) -> Scheme:
     _require(meta.get("dtype") in DTYPES, "dtype")
+    _require(isinstance(meta.get("whole"), bool), "whole")
     for name in NUMBERS:
         number = meta.get(name)
         _require(isinstance(number, int | float) and abs(number) <= LARGEST_NUMBER, name)
     numbers = {name: float(meta[name]) for name in NUMBERS}
-    scheme = Scheme(np.dtype(meta["dtype"]), transform=transform, **numbers)
+    scheme = Scheme(np.dtype(meta["dtype"]), transform=transform, whole=meta["whole"], **numbers)
     lowest, highest = exact_range(scheme.dtype)
     _require(lowest <= scheme.low <= scheme.high <= highest, "range")
     return scheme
@@ -125,4 +146,4 @@ def _is_size(value: object) -> bool:
 
 def _require(condition: bool, what: str) -> None:
     if not condition:
-        raise ValueError(f"its {what} is missing, impossible or past the format's limits")
+        raise ValueError(f"{what!r} is missing, impossible or past the format's limits")

@@ -4,6 +4,7 @@ import numpy as np
 
 from ..core.spectrum import leading
 from .transform import (
+    CHANNELS,
     COLUMNS,
     ONE,
     ROWS,
@@ -24,12 +25,14 @@ STRETCH = 1.3
 def learn(values: Array, tile: Shape, *, lapped: bool) -> Transform:
     """The transform whose bases are the eigenvectors of these centred values' tiles."""
     planes = to_planes(values, tile)
-    seams = [np.eye(0)] * len(tile)
+    seams = [np.eye(0)] * 3
     for axis in (ROWS, COLUMNS):
         if lapped and tile[axis] > 1 and values.shape[axis] > tile[axis]:
             seams[axis] = _seam_filter(min(LONGEST_REACH, tile[axis] // 2))
             planes = filter_seams(planes, axis, np.linalg.inv(seams[axis]), multiply)
     bases = [_even_out(_basis(planes, axis), seam) for axis, seam in enumerate(seams)]
+    # The bits go on detail, whose colours differ from those of whole tiles.
+    bases.append(_basis(planes - planes.mean(axis=(ROWS, COLUMNS), keepdims=True), CHANNELS))
     return Transform(tuple(map(_fixed, bases)), (_fixed(seams[ROWS]), _fixed(seams[COLUMNS])))
 
 
@@ -69,4 +72,4 @@ def _even_out(basis: Array, seam: Array) -> Array:
 
 
 def _fixed(matrix: Array) -> Array:
-    return np.rint(ONE * matrix).astype(np.int64)
+    return np.array(np.rint(ONE * matrix), np.int64)

@@ -9,7 +9,7 @@ import numpy as np
 from ..core.progress import tracked
 from ..core.threads import map_threads
 from . import header
-from .bands import Scheme, approximate, approximate_mean, encode_band, flat_background
+from .bands import Scheme, approximate, approximate_mean, difference, encode_band, flat_background
 from .entropy import encode_planes
 from .header import Layout
 from .streams import pack_counted
@@ -42,10 +42,10 @@ def errors(pixels: Array, decoded: Array, unit: float) -> tuple[Array, float]:
     """Each image's sum of (error / unit)², and the largest error."""
     if decoded is pixels or not unit:
         return np.zeros(len(pixels)), 0
-    differences = np.subtract(pixels, decoded, dtype=np.float64).reshape(len(pixels), -1)
+    differences = difference(pixels, decoded).reshape(len(pixels), -1)
     largest = peak(differences)
     differences *= 1 / unit
-    return np.vecdot(differences, differences), largest
+    return np.square(differences, out=differences).sum(axis=1).astype(float), largest
 
 
 def lay_out(shape: Shape, tile: Shape) -> Layout:

@@ -11,7 +11,7 @@ from ..io.atomic import StrPath
 from ..io.container import Container
 from ..io.lazy import LazyStack
 from . import header
-from .bands import decode_band, decode_mean
+from .bands import decode_band, decode_mean, keep_freed_memory
 from .streams import Cursor
 from .transform import Array
 
@@ -29,10 +29,12 @@ class CompressedStack(LazyStack):
             shape, chunk = self._layout.shape, self._layout.chunk
             if len(self._file.names) != 1 + -(-shape[0] // chunk):
                 raise ValueError(f"its chunks do not add up to {shape[0]:,} images")
-            super().__init__(shape, self._scheme.dtype, paths=[path], chunk=chunk, **_notes(meta))
+            notes = header.checked_notes(meta)
+            super().__init__(shape, self._scheme.dtype, paths=[path], chunk=chunk, **notes)
             shapes = (self._layout.band_shape(1, rows) for rows in self._layout.bands)
             self._backgrounds = [decode_mean(model, shape, self._scheme) for shape in shapes]
             model.finish()
+        keep_freed_memory()
         self._latest: tuple[int, Array] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -89,16 +91,6 @@ class CompressedStack(LazyStack):
             raise ValueError(
                 f"{self._file.path} is damaged in {part}: {cause}. {advice}"
             ) from error
-
-
-def _notes(meta: dict[str, Any]) -> dict[str, Any]:
-    """The names, labels and pixel size, where they are lists of the right things."""
-    kinds = {"names": (str,), "labels": (str, int, float, bool), "pixel_size": (float,)}
-    notes = {name: meta[name] for name in kinds if name in meta}
-    for name, items in notes.items():
-        if not isinstance(items, list) or any(type(item) not in kinds[name] for item in items):
-            raise ValueError(f"{name} is not a list of the right kind")
-    return notes
 
 
 def open_compressed(path: StrPath) -> CompressedStack:

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 
 _LONGEST_STRIDE = 2.0
 _FLATTEST_SLOPE = -0.01
-_NARROWEST_BRACKET = 1e-5
+_NARROWEST_BRACKET = 1e-4
+_SCATTER = 0.02
+_GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 @dataclass
@@ -38,16 +40,16 @@ class Search:
     def _next(self) -> float:
         points = [(math.log(step), found - self.aim) for step, found in self.tried.items()]
         x, miss = points[-1]
-        if len(points) > 1 and x != points[-2][0]:
+        if len(points) > 1 and x != points[-2][0] and math.isfinite(miss - points[-2][1]):
             slope = (miss - points[-2][1]) / (x - points[-2][0])
             # Where the measure is flat, or rises, stride further.
-            usable = -math.inf < slope < _FLATTEST_SLOPE
-            self.slope = slope if usable else min(self.slope / 3, _FLATTEST_SLOPE)
+            self.slope = min(slope if slope < 0 else self.slope / 3, _FLATTEST_SLOPE)
         proposal = x + min(max(-miss / self.slope, -_LONGEST_STRIDE), _LONGEST_STRIDE)
         coarse = min((x for x, miss in points if miss < 0), default=math.inf)
         fine = max((x for x, miss in points if miss >= 0 and x < coarse), default=-math.inf)
         if coarse - fine < _NARROWEST_BRACKET:
-            return self.step
+            # The measure jumps here. It is ragged where few values decide it, so look around.
+            return math.exp(coarse + _SCATTER * (len(points) * _GOLDEN % 1 - 0.5))
         # At a jump the secant creeps up on one end of the bracket, so halve it every other time.
         creeping = len(points) > 3 and len(points) % 2
         if coarse - fine < math.inf and (creeping or not fine < proposal < coarse):

@@ -24,6 +24,7 @@ class Totals(NamedTuple):
     low: Any
     high: Any
     sums: Array
+    whole: bool
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Survey:
     high: Any
     mean: Array | None
     """(1, rows, columns, channels), if a mean image could be of use."""
+    whole: bool
+    """Whether all pixels are whole numbers, as counts that were saved as floats are."""
 
     @property
     def span(self) -> float:
@@ -61,17 +64,25 @@ def survey(stack: Stack) -> Survey:
         block = to_host(block)
         with np.errstate(over="ignore", invalid="ignore"):  # Such pixels are not ordinary.
             sums = block.sum(axis=0 if wants_mean else None, dtype=np.float64)
-        return Totals(block.min().item(), block.max().item(), sums)
+        return Totals(block.min().item(), block.max().item(), sums, _is_whole(block))
 
     def merge(a: Totals, b: Totals) -> Totals:
-        return Totals(min(a.low, b.low), max(a.high, b.high), a.sums + b.sums)
+        return Totals(min(a.low, b.low), max(a.high, b.high), a.sums + b.sums, a.whole and b.whole)
 
     with np.errstate(over="ignore", invalid="ignore"):
-        low, high, sums = reduce(merge, map_blocks(totals, stack))
+        low, high, sums, whole = reduce(merge, map_blocks(totals, stack))
         # Sums of large numbers with a tiny range round to beyond that range.
         mean = np.clip(sums / count, float(low), float(high))
-    mean = mean.reshape(1, *stack.shape[1:3], -1) if wants_mean else None
-    return Survey(stack, numpy_dtype(stack).newbyteorder("="), low, high, mean)
+    image = mean.reshape(1, *stack.shape[1:3], -1) if wants_mean else None
+    return Survey(stack, numpy_dtype(stack).newbyteorder("="), low, high, image, whole)
+
+
+def _is_whole(block: Array) -> bool:
+    if block.dtype.kind != "f":
+        return True
+    # The first row mostly settles it. No whole number would bring back a −0.
+    parts = block[0, 0], block
+    return all((p == np.rint(p)).all() and not np.signbit(p[p == 0]).any() for p in parts)
 
 
 class Sample(NamedTuple):

@@ -18,7 +18,7 @@ ONE = 2**8
 FINENESS = 2**5
 """Synthesis keeps this many units to a quantiser step."""
 LONGEST_SIDE = 16
-ROWS, COLUMNS = 1, 2
+ROWS, COLUMNS, CHANNELS = 1, 2, 3
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
@@ -94,7 +94,8 @@ def peak(values: Array) -> float:
 
 def multiply(planes: Array, axis: int, matrix: Array) -> Array:
     vectors = planes.reshape(math.prod(planes.shape[:axis]), len(matrix), -1)
-    return np.matmul(matrix.astype(planes.dtype), vectors).reshape(planes.shape)
+    product: Array = matrix.astype(planes.dtype) @ vectors
+    return product.reshape(planes.shape)
 
 
 def multiply_exactly(planes: Array, axis: int, matrix: Array) -> Array:

@@ -33,7 +33,8 @@ class Design(NamedTuple):
 class Tuner:
     """Holds the best design so far, and makes schemes of it."""
 
-    def __init__(self, found: Survey) -> None:
+    def __init__(self, found: Survey, *, whole: bool = False) -> None:
+        self._whole = whole
         self.found, self.sample = found, take_sample(found)
         self.count = found.stack.shape[0]
         self.design = Design(with_mean=found.mean is not None)
@@ -50,7 +51,9 @@ class Tuner:
         # The mean's error is repeated in every image that does not mend it.
         mean_step = max(self.finest, 2 * step / math.sqrt(self.count)) if design.with_mean else 0
         pixels = self.found.dtype, float(self.found.low), float(self.found.high), self.sample.median
-        return Scheme(*pixels, self._transforms[design], step, mean_step, correction_step)
+        return Scheme(
+            *pixels, self._transforms[design], step, mean_step, correction_step, self._whole
+        )
 
     def _learn(self, design: Design) -> Transform:
         pixels, means, run, median = self.sample
