@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from ..core.progress import tracker
-from . import compression, gallery, info, models, papers
+from . import comparison, compression, gallery, info, models, papers
 from .output import message, progress_bar
 
 app = typer.Typer(
@@ -21,6 +21,8 @@ app = typer.Typer(
 )
 
 for command in (
+    comparison.demo,
+    comparison.compare,
     models.fit,
     models.transform,
     models.reconstruct,

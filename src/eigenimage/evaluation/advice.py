@@ -1,0 +1,109 @@
+"""What a comparison's figures come to, in words."""
+
+import math
+
+import numpy as np
+
+from ..core.stack import size_text
+from .accuracy import Accuracy
+from .sample import Sample
+from .storage import Storage
+
+NEGLIGIBLE_DB = 0.1
+
+
+def storer(rows: list[Storage]) -> Storage:
+    """Of one target's rows, the simplest method that is as good as the best."""
+    best = max(row.fitted_psnr for row in rows)
+    return next(row for row in rows if row.fitted_psnr >= best - NEGLIGIBLE_DB)
+
+
+def recogniser(features: Accuracy, tuned: Accuracy) -> Accuracy:
+    """The self-tuned recogniser, which needs no settings, unless it is clearly beaten."""
+    return features if is_clearly_better(features, tuned) else tuned
+
+
+def is_clearly_better(one: Accuracy, other: Accuracy) -> bool:
+    """McNemar's test, at two standard deviations, on the images that only one names rightly."""
+    wins, losses = int(np.sum(one.right > other.right)), int(np.sum(one.right < other.right))
+    return wins - losses > 2 * math.sqrt(wins + losses)
+
+
+def for_storage(storage: list[Storage], targets: list[float]) -> list[str]:
+    lines = []
+    for target in targets:
+        if rows := [row for row in storage if row.target == target]:
+            row = storer(rows)
+            lines.append(
+                f"To store {target:g} times fewer numbers, at {row.fitted_psnr:.1f} dB: "
+                f"`fit {row.setting.options}`."
+            )
+        else:
+            lines.append(f"No method stores so small a stack in {target:g} times fewer numbers.")
+    return lines
+
+
+def for_recognition(sample: Sample, table: list[Accuracy], features: Accuracy | None) -> list[str]:
+    if not (features and features.setting):
+        return []
+    raw, tuned = table[0], table[-1]
+    best = recogniser(features, tuned)
+    count = len(best.right)
+    guess = np.bincount(sample.codes[sample.scored]).max() / count
+    if best.accuracy <= guess + 2 * math.sqrt(guess * (1 - guess) / count):
+        return [
+            f"On these {count:,} images, recognition ({best.accuracy:.1%} right) is not clearly "
+            f"better than always answering the commonest label ({guess:.1%})."
+        ]
+    options = f"`fit {features.setting.options}`"
+    if best is features:
+        return [
+            f"To recognise, or for features: {options}. It is {_against(best, raw)}, "
+            f"and clearly better than the self-tuned recogniser ({tuned.accuracy:.1%})."
+        ]
+    return [
+        f"To recognise: the self-tuned recogniser, `enroll` or `Recognizer()`. "
+        f"It is {_against(tuned, raw)}.",
+        f"For features, {features.numbers:,} numbers an image: {options}. "
+        f"It is {_against(features, raw)}.",
+    ]
+
+
+def _against(row: Accuracy, raw: Accuracy) -> str:
+    verdict = "within the noise of"
+    if is_clearly_better(row, raw) or is_clearly_better(raw, row):
+        verdict = "clearly better than" if row.accuracy > raw.accuracy else "clearly worse than"
+    return f"{row.accuracy:.1%} right, {verdict} raw pixels ({raw.accuracy:.1%})"
+
+
+def notes(sample: Sample, held_out: range, data_range: float, seed: int) -> list[str]:
+    count, *image_shape = sample.images.shape
+    labels = "" if sample.labels is None else f", with {sample.codes.max() + 1:,} label(s)"
+    lines = [f"Compared on {count:,} images of {size_text(image_shape)}{labels}."]
+    if count + sample.copies < sample.stack_count:
+        lines.append(
+            f"They are a random sample (seed {seed}) of {sample.stack_count:,}, and every figure "
+            "is the sample's. For more images, raise --max-images or use --resize."
+        )
+    if sample.copies:
+        lines.append(f"Left out: {sample.copies:,} exact or near duplicate(s) of other images.")
+    lines.append(
+        f"PSNR has a peak of {data_range:g}. Fitted PSNR is of the images that the basis was "
+        f"fitted to; held-out PSNR is of {np.isin(sample.folds, held_out).sum():,} images, each "
+        "rebuilt by a basis fitted without it. Ratios count coefficients and basis entries, not "
+        "bytes: for a small file, use `compress`."
+    )
+    return [*lines, _accuracy_note(sample)]
+
+
+def _accuracy_note(sample: Sample) -> str:
+    if sample.labels is None:
+        return "Accuracy needs labels: give --labels, or keep each label's images in a subfolder."
+    if not sample.scored.any():
+        return "Accuracy needs at least two labels, and a label with two different images."
+    alone = np.count_nonzero(~sample.scored)
+    return (
+        f"Accuracy is of held-out images by one nearest neighbour, in {sample.fold_count} folds "
+        "that each choose settings on their training images; spread is its standard deviation "
+        "over the folds."
+    ) + (f" Not scored: {alone:,} image(s) with no other of their label." if alone else "")

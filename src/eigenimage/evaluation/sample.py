@@ -1,0 +1,152 @@
+"""The images that a comparison is made on: a bounded sample, without copies, dealt into folds."""
+
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.arrays import to_host
+from ..core.blocks import gather
+from ..core.stack import Stack, images_in, read_finite, size_text, spans
+from ..io.lazy import LazyStack
+from ..recognition.labels import as_labels
+from ..recognition.search import Indices
+
+FOLDS = 5
+FEWEST_IMAGES, MOST_IMAGES, MOST_PIXELS = 10, 2000, 2**25
+"""The size of the sample, unless the caller gives one."""
+LONGEST_SIDE = 4096
+IMAGES_PER_LABEL = 8
+"""A sample takes fewer labels rather than leave each with fewer images than about this."""
+NEAR_COPY = 0.1
+"""Of the usual distance within a label: what saving an image again as a JPEG may move it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    images: NDArray[Any]
+    labels: NDArray[Any] | None
+    names: list[str]
+    """Each image's file name, or else its place in the stack."""
+    positions: Indices
+    """Each image's place in the stack."""
+    folds: Indices
+    """The fold in which each image is held out."""
+    scored: NDArray[np.bool_]
+    """Whether an image can be recognised, which takes another of its label, and another label."""
+    stack_count: int
+    copies: int
+    """The images that were drawn, but left out as copies of others."""
+
+    @property
+    def fold_count(self) -> int:
+        return int(self.folds.max()) + 1
+
+    @property
+    def codes(self) -> Indices:
+        return _codes(self.labels, len(self.images))
+
+    def split(self, fold: int) -> tuple[Indices, Indices]:
+        """The training and the test rows."""
+        return np.flatnonzero(self.folds != fold), np.flatnonzero(self.folds == fold)
+
+
+def draw_sample(stack: Stack, labels: Any, limit: int | None, seed: int) -> Sample:
+    count, h, w = stack.shape[:3]
+    if max(h, w) > LONGEST_SIDE:
+        raise ValueError(
+            f"These images are {size_text((h, w))}, and a comparison takes sides of up to "
+            f"{LONGEST_SIDE}. Make them smaller, as --resize does."
+        )
+    own_labels, names = (stack.labels, stack.names) if isinstance(stack, LazyStack) else (None,) * 2
+    labels = own_labels if labels is None else labels
+    labels = None if labels is None else as_labels(labels)
+    if labels is not None and labels.shape != (count,):
+        raise ValueError(f"Expected a label for each of {count} images, got {labels.shape}.")
+    limit = limit or min(max(images_in(MOST_PIXELS, stack.shape), FEWEST_IMAGES), MOST_IMAGES)
+
+    codes = _codes(labels, count)
+    drawn = _drawn(codes, limit, np.random.default_rng(seed))
+    images = _read(stack, drawn)
+    kept = _distinct(images, codes[drawn] if codes.any() else None)
+    if len(kept) < 2:
+        raise ValueError(
+            "A comparison needs two images that differ, but "
+            + ("the stack has only one." if count == 1 else f"these {len(drawn):,} are all alike.")
+        )
+    positions = drawn[kept]
+    folds, scored = _dealt(codes[positions], np.random.default_rng(seed))
+    return Sample(
+        images=images[kept],
+        labels=None if labels is None else labels[positions],
+        names=[names[at] if names else f"image {at}" for at in positions],
+        positions=positions,
+        folds=folds,
+        scored=scored,
+        stack_count=count,
+        copies=len(drawn) - len(kept),
+    )
+
+
+def _codes(labels: NDArray[Any] | None, count: int) -> Indices:
+    return np.zeros(count, np.intp) if labels is None else np.unique_inverse(labels).inverse_indices
+
+
+def _drawn(codes: Indices, limit: int, rng: np.random.Generator) -> Indices:
+    """Up to `limit` places at random, from so few labels that each still has several images."""
+    sizes = np.bincount(codes)
+    order = rng.permutation(len(sizes))
+    enough = int(np.searchsorted(sizes[order].cumsum(), limit)) + 1
+    pool = np.flatnonzero(np.isin(codes, order[: max(enough, limit // IMAGES_PER_LABEL, 2)]))
+    return np.sort(rng.choice(pool, min(limit, len(pool)), replace=False))
+
+
+def _read(stack: Stack, places: Indices) -> NDArray[Any]:
+    if len(places) == stack.shape[0]:
+        return to_host(gather(stack))
+    images = to_host(stack[places])
+    for place, image in zip(places.tolist(), images, strict=True):
+        if not np.isfinite(image).all():
+            read_finite(stack, slice(place, place + 1))  # raises, with the image's own name
+    return images
+
+
+def _distinct(images: NDArray[Any], codes: Indices | None) -> Indices:
+    """The first of each set of equal images, less any that nearly repeats one of its label."""
+    first: dict[bytes, int] = {}
+    for row, image in enumerate(images):
+        first.setdefault(sha256(image.tobytes()).digest(), row)
+    rows = np.array(list(first.values()))
+    if codes is None:
+        return rows
+    labelled = (rows[codes[rows] == code] for code in np.unique(codes[rows]))
+    return np.sort(np.concat([own[~_near_copies(images[own])] for own in labelled]))
+
+
+def _near_copies(images: NDArray[Any]) -> NDArray[np.bool_]:
+    count, flat = len(images), images.reshape(len(images), -1)
+    copies = np.zeros(count, bool)
+    if count < 3:  # a pair has no usual distance to be judged by
+        return copies
+    products = np.zeros((count, count))
+    for span in spans(flat.shape[1], 2**22 // count):
+        part = flat[:, span] - flat[0, span].astype(np.float64)
+        products += part @ part.T
+    squares = products.diagonal() + products.diagonal()[:, None] - 2 * products
+    usual = np.median(squares[np.tri(count, k=-1, dtype=bool)])
+    for row, image in enumerate(flat):
+        # Two dark or blank images are close without one being a copy of the other.
+        contrast = image.var(dtype=np.float64) * image.size
+        near = squares[row, :row] < NEAR_COPY**2 * min(usual, contrast)
+        copies[row] = np.any(near & ~copies[:row])
+    return copies
+
+
+def _dealt(codes: Indices, rng: np.random.Generator) -> tuple[Indices, NDArray[np.bool_]]:
+    """Deal each label's images round the folds, and say which of them can be scored."""
+    sizes = np.bincount(codes)[codes]
+    scored = (sizes > 1) & (sizes < len(codes))
+    order = np.lexsort((rng.permutation(len(codes)), codes, ~scored))
+    return order.argsort() % min(FOLDS, int(scored.sum()) or len(codes)), scored

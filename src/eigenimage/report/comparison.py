@@ -1,0 +1,124 @@
+"""A comparison as one HTML page, which loads nothing and runs nothing."""
+
+from base64 import b64encode
+from collections.abc import Callable, Iterable
+from functools import partial
+from io import BytesIO
+from typing import Any, NamedTuple
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.axes import Axes
+from numpy.typing import NDArray
+from PIL import Image
+
+from ..core.pixels import to_dtype
+from ..core.threads import map_threads
+from ..evaluation.advice import storer
+from ..evaluation.comparison import THREADS, Comparison
+from ..evaluation.storage import Storage
+from ..evaluation.trials import fit
+from ..io.atomic import StrPath, atomic_output
+from .curves import draw_accuracy, draw_storage
+from .model import evenly_spaced, leading_pictures
+from .pictures import display_range, mosaic, new_figure
+
+EXAMPLES, BASIS_SIDE, MOST_MISTAKES = 5, 4, 24
+
+
+class Shown(NamedTuple):
+    """What one method learned, and what it makes of the examples."""
+
+    row: Storage
+    basis: str
+    rebuilt: str
+
+
+class Thumbnail(NamedTuple):
+    picture: str
+    name: str
+    label: Any
+
+
+def write_report(
+    path: StrPath,
+    result: Comparison,
+    *,
+    title: str = "your images",
+    overwrite: bool = False,
+    inputs: Iterable[StrPath] = (),
+) -> None:
+    """Write the page: recommendation, tables, curves, reconstructions, bases and mistakes."""
+    templates = Environment(
+        loader=PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+    )
+    with atomic_output(path, overwrite=overwrite, inputs=inputs) as draft:
+        page = templates.get_template("comparison.html").render(_parts(result), title=title)
+        draft.write_text(page, encoding="utf-8", errors="backslashreplace")
+
+
+def _parts(result: Comparison) -> dict[str, Any]:
+    examples = evenly_spaced(result.sample.images, EXAMPLES)
+    targets = dict.fromkeys(row.target for row in result.storage)
+    groups = [[row for row in result.storage if row.target == target] for target in targets]
+    middle = groups[len(groups) // 2] if groups else []
+    storage_chart = partial(draw_storage, result=result)
+    return {
+        "result": result,
+        "storage": [(group, storer(group)) for group in groups],
+        "fitted_chart": groups and _chart(partial(storage_chart, held_out=False)),
+        "held_out_chart": groups and _chart(partial(storage_chart, held_out=True)),
+        "accuracy_chart": result.recognition and _chart(partial(draw_accuracy, result=result)),
+        "originals": _picture(examples[None], display_range(examples)),
+        "shown": list(map_threads(partial(_shown, result, examples), middle, THREADS)),
+        "mistakes": _mistakes(result),
+    }
+
+
+def _shown(result: Comparison, examples: NDArray[Any], row: Storage) -> Shown:
+    basis = fit(row.setting, result.sample.images)
+    patterns = leading_pictures(basis, BASIS_SIDE)
+    peaks = np.nan_to_num(np.abs(patterns).max(axis=(2, 3), keepdims=True))
+    return Shown(
+        row,
+        basis=_picture(patterns / np.where(peaks, peaks, 1), (-1, 1)),
+        rebuilt=_picture(basis.reconstruct(examples)[None], display_range(examples)),
+    )
+
+
+def _mistakes(result: Comparison) -> list[list[Thumbnail]]:
+    """Probes that the recommended recogniser got wrong, each beside the image it was taken for."""
+    sample, best = result.sample, result.recogniser
+    if best is None or sample.labels is None:
+        return []
+    wrong = np.flatnonzero(sample.scored)[~best.right]
+    pairs = []
+    for probe in np.sort(np.random.default_rng(0).permutation(wrong)[:MOST_MISTAKES]):
+        rows = [probe, best.nearest[probe]]
+        draw = partial(_picture, limits=display_range(sample.images[rows]))
+        pictures = map(draw, sample.images[rows, None, None])
+        names = (sample.names[row] for row in rows)
+        pairs.append(list(map(Thumbnail, pictures, names, sample.labels[rows].tolist())))
+    return pairs
+
+
+def _chart(draw: Callable[[Axes], None]) -> str:
+    figure, encoded = new_figure(5, 3.8), BytesIO()
+    draw(figure.subplots())
+    figure.savefig(encoded, format="png", dpi=180, metadata={"Software": None})
+    return _address(encoded)
+
+
+def _picture(grid: NDArray[Any], limits: tuple[float, float]) -> str:
+    """A (rows, columns, h, w[, c]) grid, pixel for pixel, with `limits` as black and white."""
+    (low, high), encoded = limits, BytesIO()
+    levels = np.nan_to_num((mosaic(grid) - low) / (high - low), nan=1) * 255
+    Image.fromarray(to_dtype(levels, np.uint8)).save(encoded, "png")
+    return _address(encoded)
+
+
+def _address(png: BytesIO) -> str:
+    return "data:image/png;base64," + b64encode(png.getvalue()).decode()
