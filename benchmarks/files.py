@@ -66,18 +66,13 @@ def save_with_pillow(folder, images, suffix):
 
 def read_folder(images, suffix, target):
     folder = scratch(f"{describe(images)} {suffix}")
-
-    def ours():
-        if not folder.exists():  # Only if the case is run; the best time leaves this run out.
-            save_with_pillow(folder, images, suffix)
-        return read(folder)
-
+    save_with_pillow(folder, images, suffix)
     peers = {
         "Pillow loop": lambda: np.stack([Image.open(path) for path in sorted(folder.iterdir())]),
         "scikit-image": lambda: imread_collection(str(folder / "*")).concatenate(),
     }
     job = f"read a folder of {suffix.upper()}, {describe(images)}"
-    return Case(job, ours, peers, target, check=same_pixels)
+    return Case(job, partial(read, folder), peers, target, check=same_pixels)
 
 
 def write_folder(images):

@@ -125,6 +125,15 @@ def test_matlab_asks_when_nothing_tells(tmp_path, noise):
     assert_array_equal(read_stack(tmp_path / "a.mat", image_shape=(12, 10)), images)
 
 
+def test_matlab_with_a_damaged_storage_type(tmp_path, noise):
+    scipy.io.savemat(tmp_path / "a.mat", {"X": noise((8, 8, 5))})
+    data = (tmp_path / "a.mat").read_bytes()
+    tags = struct.pack("<II", 2, 320), struct.pack("<II", 200, 320)
+    (tmp_path / "a.mat").write_bytes(data.replace(*tags))
+    with pytest.raises(ValueError, match="X is damaged"):
+        read_stack(tmp_path / "a.mat")
+
+
 def test_matlab_7_3(tmp_path, smooth):
     with h5py.File(tmp_path / "a.mat", "w", userblock_size=512) as file:
         file["X"] = smooth.transpose(1, 2, 0).T

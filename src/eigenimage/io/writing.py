@@ -150,6 +150,3 @@ def _write_picture(path: Path, stream: Stream) -> None:
         )
     (block,) = stream.blocks
     path.write_bytes(encode(block[0], suffix))
-
-
-_paths = source_paths

@@ -1,6 +1,11 @@
 """MATLAB files, laid out as the face benchmarks are: images last, or flattened by columns."""
 
 import math
+import os
+import struct
+import zlib
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +28,7 @@ from ..pixels import Pixels
 _CLASSES = {"double": "f8", "single": "f4", "logical": "?"} | {
     f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
 }
+_COMPRESSED, _COMPLEX, _STORAGES = 15, 0x800, (1, 2, 3, 4, 5, 6, 7, 9, 12, 13)
 
 
 def open_stack(path: Path, layout: Layout) -> LazyStack:
@@ -47,8 +53,37 @@ def _load_classic(path: Path, key: str | None) -> tuple[Source, Pixels | None]:
     wanted = [images, labels] if labels else [images]
     for shape, kind in map(variables.__getitem__, wanted):
         check_loadable(math.prod(shape) * np.dtype(_CLASSES[kind]).itemsize)
+    _check_storage(path, wanted)
     loaded = loadmat(path, variable_names=wanted)
     return loaded[images], loaded[labels] if labels else None
+
+
+def _check_storage(path: Path, wanted: list[str]) -> None:
+    """SciPy crashes the process on a variable whose storage type is damaged."""
+    with path.open("rb") as file:
+        order = {b"IM": "<", b"MI": ">"}.get(file.read(128)[126:])
+        while order and (tag := file.read(8)):
+            kind, size = struct.unpack(f"{order}II", tag)
+            head = file.read(min(size, 4096))
+            file.seek(size - len(head), os.SEEK_CUR)
+            if kind == _COMPRESSED:
+                head = zlib.decompressobj().decompress(head, 4096)[8:]
+            flags = struct.unpack_from(f"{order}I", head, 8)[0]
+            _, (_, name), (storage, _) = islice(_elements(head[16:], order), 3)
+            if name.decode("latin-1") in wanted and (flags & _COMPLEX or storage not in _STORAGES):
+                raise ValueError(f"{name.decode('latin-1')} is damaged, or holds complex numbers.")
+
+
+def _elements(data: bytes, order: str) -> Iterator[tuple[int, bytes]]:
+    """Yield the type and bytes of a variable's dimensions, name and values."""
+    while True:
+        kind, size = struct.unpack(f"{order}II", data[:8].ljust(8))
+        if kind >> 16:  # A short element shares one word between size and type.
+            yield kind & 0xFFFF, data[4 : 4 + (kind >> 16)]
+            size = 0
+        else:
+            yield kind, data[8 : 8 + size]
+        data = data[8 + -(-size // 8) * 8 :]
 
 
 def _load_hdf5(path: Path, key: str | None) -> tuple[Source, Pixels | None]:
