@@ -123,7 +123,9 @@ def test_a_kill_while_saving_leaves_the_old_gallery(run, home):
     command.communicate()
     assert command.returncode == 9
     assert set(load("g").classes_) == set(NAMES)
+    assert len(list(home.glob("*.partial"))) == 1
     assert run("remove", "g", "e").status == 0
+    assert not list(home.glob("*.partial"))
 
 
 def test_identify_loads_nothing_heavy(run, home):

@@ -29,13 +29,13 @@ def enroll(
     ] = None,
     false_accept_rate: Annotated[
         float | None,
-        Option(metavar="SHARE", help="Of strangers' images, to be named; 0.005 to begin with."),
+        Option(metavar="SHARE", help="The share of strangers to name; at first 0.005."),
     ] = None,
     as_json: Json = False,
     *,
     read: Reader,
 ) -> None:
-    """Add labelled images to a gallery, which is made if it does not exist."""
+    """Add labelled images to a gallery, or start one."""
     from ..io.atomic import check_output
     from ..recognition.gallery import Gallery
     from ..recognition.storage import load_gallery, locked, save_gallery
@@ -102,7 +102,7 @@ def identify(
         print_json([_record(probe, answer) for probe, answer in answers])
     else:
         lines = [line for probe, answer in answers for line in _lines(probe, answer)]
-        print_table(lines, formats={"distance": "#.4g"})
+        print_table(lines, formats={"distance": ".4f"})
 
 
 def _record(probe: str, answer: "Identification") -> dict[str, Any]:

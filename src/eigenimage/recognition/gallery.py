@@ -14,7 +14,7 @@ from ..core.arrays import Array, to_host
 from ..core.basis import Basis
 from ..core.devices import OnDevice
 from ..core.stack import Stack, as_stack, size_text
-from ..io.lazy import LazyStack, annotations
+from ..io.lazy import annotations
 from ..io.preparation import Preparation, prepare
 from .distances import Distance, check_distance
 from .labels import as_labels, joined_labels
@@ -93,7 +93,7 @@ class Gallery:
         check_distance(distance)
         stack = as_stack(images)
         labels, names = _labels_and_names(stack, labels)
-        kind = MethodSpace(replace(basis, history=None), distance) if basis else TunedSpace
+        kind = MethodSpace(basis.without_history(), distance) if basis else TunedSpace
         descriptions = kind.describe(stack)
         space = kind.refitted(descriptions, _codes(labels))
         preparation = getattr(stack, "preparation", Preparation())
@@ -214,7 +214,7 @@ class Gallery:
 
 
 def _labels_and_names(stack: Stack, labels: Any) -> tuple[NDArray[Any], list[str | None]]:
-    own = annotations(stack) if isinstance(stack, LazyStack) else {}
+    own = annotations(stack)
     if labels is None and "labels" not in own:
         raise ValueError(
             "These images have no labels. Give them (--labels, or --label for all), "

@@ -54,9 +54,8 @@ def _edges(grey: NDArray[Any]) -> NDArray[Any]:
     """The gradient's strength in 8 directions, (n, 8, h, w), relative to the contrast around it."""
     count, h, w = grey.shape
     peak = np.abs(grey).max(axis=(1, 2), keepdims=True)
-    grey = np.pad(
-        (grey / np.where(peak, peak, 1)).astype(np.float32), ((0, 0), (0, 1), (0, 1)), "edge"
-    )
+    grey = (grey / np.where(peak, peak, 1)).astype(np.float32)
+    grey = np.pad(grey, ((0, 0), (0, 1), (0, 1)), "edge")
     falling, rising = grey[:, 1:, 1:] - grey[:, :-1, :-1], grey[:, 1:, :-1] - grey[:, :-1, 1:]
     size = np.sqrt(falling**2 + rising**2)
     reach = math.sqrt(h * w) / 16
@@ -64,7 +63,8 @@ def _edges(grey: NDArray[Any]) -> NDArray[Any]:
     contrast += 0.1 * size.mean(axis=(1, 2), keepdims=True) + 1e-12  # flat parts stay flat
     gradients = np.stack([falling, rising, size], axis=1) / contrast[:, None]
     strengths = _ORIENTATIONS.astype(np.float32) @ gradients.reshape(count, 3, -1)
-    return np.maximum(strengths, 0, out=strengths).reshape(count, 8, h, w)  # type: ignore[no-any-return]
+    np.maximum(strengths, 0, out=strengths)
+    return np.reshape(strengths, (count, 8, h, w))
 
 
 def _pooled(planes: NDArray[Any], side: int, blur: float) -> NDArray[Any]:

@@ -32,6 +32,7 @@ PAIR_COST = 64
 HOST_TABLE, DEVICE_TABLE = 7 * 2**20, 2**27
 """The most bounds that one block of probes holds."""
 MOST_TABLES = 8
+"""The most threads, each of which holds one such table."""
 
 
 class Neighbours(NamedTuple):
@@ -85,9 +86,8 @@ class Index:
         found = []
         for group in np.unique(groups):
             (members,) = np.nonzero(groups == group)
-            rows, cost = Index(rows_of(self.gallery, members), self.distance)._search(
-                probes, 1, None
-            )
+            index = Index(rows_of(self.gallery, members), self.distance)
+            rows, cost = index._search(probes, 1, None)
             found.append((members[rows], cost))
         rows, cost = map(np.hstack, zip(*found, strict=True))
         return _cheapest(rows, cost, k, None)
@@ -96,13 +96,11 @@ class Index:
         widths = dict.fromkeys(self._sketch_widths(), True)  # False once one has failed a block
         for axes in list(widths)[:1]:
             self._sketch(axes)  # Here it has every thread to itself.
-        on_device = is_device_array(probes)
-        size = max(16, (DEVICE_TABLE if on_device else HOST_TABLE) // self.gallery.shape[0])
-        size = min(size, block_size(probes, HOST_TABLE), size if on_device else 256)
+        size = _probes_at_once(probes, self.gallery.shape[0])
         found = map_threads(
             lambda span: self._search_block(read(probes, span), k, groups, widths),
             spans(probes.shape[0], size),
-            1 if on_device else MOST_TABLES,
+            1 if is_device_array(probes) else MOST_TABLES,
         )
         rows, cost = map(np.concatenate, zip(*found, strict=True))
         return rows, cost
@@ -163,12 +161,17 @@ class Index:
 
     def _measure(self, probes: Array, probe: Indices, row: Indices) -> Floats:
         def measure(span: slice) -> Array:
-            return costs(
-                rows_of(probes, probe[span]), rows_of(self.gallery, row[span]), self.distance
-            )
+            left, right = rows_of(probes, probe[span]), rows_of(self.gallery, row[span])
+            return costs(left, right, self.distance)
 
         pieces = spans(len(probe), block_size(probes, CACHE_PIXELS // 2))
         return np.concatenate([to_host(measure(span)) for span in pieces])
+
+
+def _probes_at_once(probes: Array, rows: int) -> int:
+    """Enough for a fast product, few enough to bound memory and to give each thread some."""
+    table = DEVICE_TABLE if is_device_array(probes) else min(HOST_TABLE, max(2**19, 256 * rows))
+    return min(max(16, table // rows), block_size(probes, HOST_TABLE))
 
 
 def _within(

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.arrays import to_host
-from ..io.atomic import StrPath
+from ..io.atomic import StrPath, discard_drafts
 from ..io.container import Container, Member, container_kind, write_container
 from ..io.model import basis_members, basis_meta, read_basis
 from ..io.preparation import Preparation
@@ -64,6 +64,7 @@ def locked(path: StrPath, waiting: Callable[[], None] = lambda: None) -> Iterato
         waiting()
         held = lock.acquire()
     with held:
+        discard_drafts(path)  # What a killed writer left may hold labels since removed.
         yield
 
 

@@ -35,13 +35,13 @@ def calibrate(trial: Trial, codes: Indices, rate: float, copies: float) -> float
     It is the most cautious of three estimates, each of which is too bold somewhere. Images that
     are within `copies` of each other are the same image.
     """
-    if codes.max() + 1 < FEWEST_LABELS:
+    if codes.max() + 1 < FEWEST_LABELS or len(codes) < FEWEST_IMAGES:
         return None
     own, taken_for, distances = _as_strangers(trial, codes)
     pairs = np.minimum(own, taken_for) * len(codes) + np.maximum(own, taken_for)
     real = ~np.isin(pairs, pairs[distances <= _twin_distance(distances, copies)])
     labels = len(np.unique(own[real]))
-    if labels < FEWEST_LABELS or real.sum() < FEWEST_IMAGES:
+    if labels < FEWEST_LABELS or real.sum() < FEWEST_IMAGES / 2:
         return None
     logs = np.sort(np.log(distances[real]))
     return math.exp(min(_observed(logs, rate), _tail(logs, rate), _predicted(logs, labels, rate)))
@@ -67,7 +67,7 @@ def _as_strangers(trial: Trial, codes: Indices) -> tuple[Indices, Indices, Float
 def _twin_distance(distances: Floats, copies: float) -> float:
     """One subject under two labels would else pull the threshold down for everybody."""
     logs = np.log(distances[distances > copies])
-    if len(logs) < FEWEST_IMAGES:
+    if not logs.size:
         return copies
     deviation = 1.48 * np.median(np.abs(logs - np.median(logs)))  # which outliers do not inflate
     return max(copies, math.exp(np.median(logs) - TWINS * (deviation or math.inf)))

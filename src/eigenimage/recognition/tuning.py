@@ -61,9 +61,7 @@ def left_out_cosines(kernel: Floats, codes: Indices, shrinkages: tuple[float, ..
         products = (kernel - (along / (energies + penalty)) @ along.T) / penalty
         residuals = less_label_means(products, codes)  # of image i's residual with image j
         leverages = less_label_means(residuals.T, codes).diagonal()
-        gains = (1 / np.maximum((sizes - 1) / sizes - leverages, 1e-12))[:, None] * (sizes > 1)[
-            :, None
-        ]
+        gains = ((sizes > 1) / np.maximum((sizes - 1) / sizes - leverages, 1e-12))[:, None]
         products += anchor(products, count) ** 2
         squares = products.diagonal() + gains * residuals**2
         products += gains * residuals.diagonal()[:, None] * residuals

@@ -29,15 +29,12 @@ class Whitening(NamedTuple):
 
 
 def fit_whitening(points: Singles, codes: Indices, shrinkage: float) -> Whitening:
-    centre = points.mean(axis=0, dtype=np.float64)
-    spread = points - centre
-    total = spread.T @ spread
-    sums, sizes = _label_sums(spread, codes)
-    within = total - sums.T @ (sums / np.maximum(sizes, 1)[:, None])
+    centre = points.mean(axis=0, dtype=np.float64).astype(np.float32)
+    total, within = _scatter(points - centre), _scatter(less_label_means(points, codes))
     scaled = within / ridge(shrinkage, np.trace(within), np.trace(total))
     matrix = np.linalg.inv(np.linalg.cholesky(scaled + np.eye(len(scaled)))).T
     length = anchor(matrix.T @ total @ matrix, len(points))
-    return Whitening(centre.astype(np.float32), matrix.astype(np.float32), length)
+    return Whitening(centre, matrix.astype(np.float32), length)
 
 
 def ridge(shrinkage: float, within: float, total: float) -> float:
@@ -55,13 +52,13 @@ def anchor(scatter: Floats, count: int) -> float:
     return math.sqrt(np.sum(scatter**2) / trace / count) if trace > 0 else 1.0
 
 
-def less_label_means(rows: Floats, codes: Indices) -> Floats:
-    sums, sizes = _label_sums(rows, codes)
-    return np.asarray(rows - (sums / sizes[:, None])[codes])
-
-
-def _label_sums(rows: Floats, codes: Indices) -> tuple[Floats, NDArray[Any]]:
+def less_label_means(rows: NDArray[Any], codes: Indices) -> NDArray[Any]:
     from scipy.sparse import coo_array
 
-    members = coo_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))
-    return np.asarray(members @ rows), np.bincount(codes)
+    shares = (1 / np.bincount(codes)[codes]).astype(rows.dtype)
+    means = np.asarray(coo_array((shares, (codes, np.arange(len(codes))))) @ rows)[codes]
+    return np.subtract(rows, means, out=means)
+
+
+def _scatter(rows: Singles) -> Floats:
+    return (rows.T @ rows).astype(np.float64)
