@@ -12,6 +12,8 @@ from .streams import Cursor, pack_numbers
 from .transform import FINENESS, Array, Shape, Transform, from_planes, peak, to_planes
 
 VERBATIM, TRANSFORMED, CORRECTED = b"\0", b"\1", b"\2"
+THREADS = 3
+"""Bands that are worked on at once. Each takes up to 80 MB."""
 
 
 @dataclass(frozen=True)

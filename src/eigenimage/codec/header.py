@@ -29,8 +29,6 @@ LARGEST_MEAN = 2**22
 LONGEST_LABELS = 2**28
 LARGEST_NUMBER = 1e250
 LARGEST_ENTRY = 4 * ONE
-THREADS = 4
-"""Each takes about 50 MB."""
 
 
 @dataclass(frozen=True)

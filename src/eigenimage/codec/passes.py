@@ -9,7 +9,15 @@ import numpy as np
 from ..core.progress import tracked
 from ..core.threads import map_threads
 from . import header
-from .bands import Scheme, approximate, approximate_mean, difference, encode_band, flat_background
+from .bands import (
+    THREADS,
+    Scheme,
+    approximate,
+    approximate_mean,
+    difference,
+    encode_band,
+    flat_background,
+)
 from .entropy import encode_planes
 from .header import Layout
 from .streams import pack_counted
@@ -79,7 +87,9 @@ class Pass:
 
     def encode(self, chunks: list[slice], *, dry: bool = False) -> Iterator[bytes]:
         """Yield each chunk's bytes, and count it in `tally`. A dry pass only finds the errors."""
-        results = map_threads(lambda span: self._chunk(span, dry), chunks, header.THREADS)
+        # Large chunks go one at a time, and their bands get the threads.
+        threads = THREADS if len(self.layout.bands) < THREADS else 1
+        results = map_threads(lambda span: self._chunk(span, dry), chunks, threads)
         for data, tally in tracked(results, len(chunks)):
             self.tally.add(tally)
             yield data
@@ -96,7 +106,7 @@ class Pass:
             return pack_counted(data), *errors(pixels, decoded, self.found.span)
 
         places = zip(self.layout.bands, self._backgrounds, strict=True)
-        parts, squares, largest = zip(*map_threads(band, places, header.THREADS), strict=True)
+        parts, squares, largest = zip(*map_threads(band, places, THREADS), strict=True)
         data, each = b"".join(parts), np.sum(squares, axis=0)
         worst = float(each.max()), -(span.start + int(each.argmax()))
         return data, Tally(len(images), len(data), float(each.sum()), max(largest), worst)

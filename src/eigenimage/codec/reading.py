@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from threading import Semaphore
 from typing import Any, overload
 
 import numpy as np
@@ -11,13 +12,15 @@ from ..io.atomic import StrPath
 from ..io.container import Container
 from ..io.lazy import LazyStack
 from . import header
-from .bands import decode_band, decode_mean, keep_freed_memory
+from .bands import THREADS, decode_band, decode_mean
 from .streams import Cursor
 from .transform import Array
 
 
 class CompressedStack(LazyStack):
     """Decodes only the chunks that hold the images asked for."""
+
+    most_threads = THREADS
 
     def __init__(self, path: StrPath) -> None:
         self._file = Container(path, header.KIND)
@@ -34,7 +37,7 @@ class CompressedStack(LazyStack):
             shapes = (self._layout.band_shape(1, rows) for rows in self._layout.bands)
             self._backgrounds = [decode_mean(model, shape, self._scheme) for shape in shapes]
             model.finish()
-        keep_freed_memory()
+        self._turns = Semaphore(THREADS)  # However many threads read.
         self._latest: tuple[int, Array] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -74,12 +77,13 @@ class CompressedStack(LazyStack):
         def decode(band: tuple[slice, Cursor, Array]) -> None:
             rows, part, background = band
             shape = layout.band_shape(count, rows)
-            images[:, rows] = decode_band(part, shape, background, self._scheme)
+            with self._turns:
+                images[:, rows] = decode_band(part, shape, background, self._scheme)
             part.finish()
 
         bands = zip(layout.bands, parts, self._backgrounds, strict=True)
         with single_blas_thread:
-            list(map_threads(decode, bands, header.THREADS))
+            list(map_threads(decode, bands, THREADS))
         return images
 
     @contextmanager

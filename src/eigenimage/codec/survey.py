@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,13 +17,6 @@ PATCH_SIDE = 3 * LONGEST_SIDE
 RUN_BYTES = 2**24
 RUN_ROW_VALUES = 2**19
 """One row of each image in a run holds no more, so that a row of tiles fits in a band."""
-
-
-class Totals(NamedTuple):
-    low: Any
-    high: Any
-    sums: Array
-    whole: bool
 
 
 @dataclass(frozen=True)
@@ -57,32 +49,26 @@ def read_run(stack: Stack, span: slice) -> Array:
 
 
 def survey(stack: Stack) -> Survey:
-    count, values = stack.shape[0], math.prod(stack.shape[1:])
-    wants_mean = count > 1 and values <= LARGEST_MEAN
-
-    def totals(block: Any) -> Totals:
-        block = to_host(block)
-        with np.errstate(over="ignore", invalid="ignore"):  # Such pixels are not ordinary.
-            sums = block.sum(axis=0 if wants_mean else None, dtype=np.float64)
-        return Totals(block.min().item(), block.max().item(), sums, _is_whole(block))
-
-    def merge(a: Totals, b: Totals) -> Totals:
-        return Totals(min(a.low, b.low), max(a.high, b.high), a.sums + b.sums, a.whole and b.whole)
-
-    with np.errstate(over="ignore", invalid="ignore"):
-        low, high, sums, whole = reduce(merge, map_blocks(totals, stack))
+    count, image = stack.shape[0], stack.shape[1:]
+    mean = np.zeros(image) if count > 1 and math.prod(image) <= LARGEST_MEAN else None
+    low, high, whole = math.inf, -math.inf, True
+    for block in map_blocks(to_host, stack):
+        low, high = min(low, block.min().item()), max(high, block.max().item())
+        whole = whole and _is_whole(block)
+        if mean is not None:
+            with np.errstate(over="ignore", invalid="ignore"):  # Such pixels are not ordinary.
+                mean += block.sum(axis=0, dtype=float) if len(block) > 1 else block[0]
+    if mean is not None:
         # Sums of large numbers with a tiny range round to beyond that range.
-        mean = np.clip(sums / count, float(low), float(high))
-    image = mean.reshape(1, *stack.shape[1:3], -1) if wants_mean else None
-    return Survey(stack, numpy_dtype(stack).newbyteorder("="), low, high, image, whole)
+        mean = np.clip(mean / count, float(low), float(high)).reshape(1, *image[:2], -1)
+    return Survey(stack, numpy_dtype(stack).newbyteorder("="), low, high, mean, whole)
 
 
 def _is_whole(block: Array) -> bool:
     if block.dtype.kind != "f":
         return True
-    # The first row mostly settles it. No whole number would bring back a −0.
-    parts = block[0, 0], block
-    return all((p == np.rint(p)).all() and not np.signbit(p[p == 0]).any() for p in parts)
+    # No whole number would bring back a −0.
+    return bool((block == np.rint(block)).all() and not np.signbit(block[block == 0]).any())
 
 
 class Sample(NamedTuple):
