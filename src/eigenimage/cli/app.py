@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from ..core.progress import tracker
-from . import comparison, compression, gallery, info, models, papers
+from . import comparison, compression, denoising, gallery, info, models, papers
 from .output import message, progress_bar
 
 app = typer.Typer(
@@ -33,6 +33,7 @@ for command in (
     gallery.remove,
     compression.compress,
     compression.decompress,
+    denoising.denoise,
     info.info,
 ):
     app.command()(command)

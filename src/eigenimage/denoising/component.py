@@ -1,0 +1,56 @@
+"""What is known of one grey component before any choice is made."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from .boxes import Place, crops
+from .measuring import allowing_for_images, measure_noise
+from .noise import Noise
+from .shared import Shared, strong_eigenimages
+from .tiles import Floats
+
+MOST_IMAGES = 192
+"""To find eigenimages in."""
+
+
+@dataclass(frozen=True)
+class Component:
+    """A sample shaped (runs, frames, rows, columns), and the mean of all `count` images."""
+
+    runs: Floats
+    brightness: Floats
+    mean: Floats
+    mean_brightness: Floats
+    live: Floats
+    """Shaped like the runs: 0 in masks and borders, and otherwise 1."""
+    places: Sequence[Place]
+    count: int
+
+    @cached_property
+    def whole_images(self) -> Floats:
+        """Some of the sample's images, or none if they were cropped."""
+        if self.runs.shape[2:] != self.mean.shape:
+            return self.mean[None][:0]
+        images = self.runs.reshape(-1, *self.mean.shape)
+        return images[:: -(-len(images) // MOST_IMAGES)]
+
+    @cached_property
+    def shared(self) -> Shared:
+        """With its noise still in it."""
+        return Shared(self.mean, strong_eigenimages(self.whole_images - self.mean))
+
+    def without(self, shared: Shared | None) -> Floats:
+        if shared is None:
+            return self.runs
+        return shared.beside_eigenimages(self.runs - crops(shared.mean[None], self.places))
+
+    def noise(self) -> Noise | None:
+        versions = [self.runs]
+        if self.count > 1:
+            k = len(self.shared.eigenimages)
+            kept = (1 - 1 / self.count) * (1 - k / self.mean.size)
+            kept *= 1 - k / (self.runs.shape[0] * self.runs.shape[1])
+            versions.append(self.without(self.shared) / kept**0.5)
+        noise = measure_noise(versions, self.brightness, self.live)
+        return allowing_for_images(noise, self.runs) if noise and self.live.mean() > 0.9 else noise

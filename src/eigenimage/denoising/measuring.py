@@ -1,0 +1,186 @@
+"""Measure the noise: its level, how that follows brightness, and how neighbours share it.
+
+Noise is what even the flattest tiles hold, and what the middling ones hold little more of. It
+counts only if its spectrum is flat at the highest frequencies, or has the shape that a slight blur
+gives. The fine detail of a clean image is neither steady nor so shaped.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .noise import FAINTEST, Noise
+from .tiles import SIDE, Floats, Tiling
+
+TILES = 16_000
+STEADY = 1.5
+"""At most this much more energy in middling tiles than in flat ones. Pure noise gives 1."""
+FALL = 3.5
+"""From the fourth ring to the sixth, the power of pictures falls so much: as frequency cubed."""
+MOST_LEAK = 0.3
+"""The largest share of the outermost ring that may be detail, if the rest is to count as noise."""
+WIDEST = 40
+"""Power that rises more than this from the fourth ring to the second is structure."""
+
+
+@dataclass(frozen=True)
+class _Band:
+    """The tiles of about one brightness."""
+
+    brightness: float
+    flat: Floats
+    """The energy of each coefficient in the flattest quarter of the tiles."""
+    rings: Floats
+    """The same, by ring."""
+    steadiness: float
+    doubt: float
+    """The relative standard error of an outer ring."""
+
+    @property
+    def rise(self) -> float:
+        """The logarithm of how much the power grows over the outer three rings."""
+        return float(np.log(self.rings[-3] / self.rings[-1]))
+
+    def level(self, shape: Floats) -> tuple[float, float]:
+        """The variance of noise with this power by ring, and the share of detail beside it."""
+        inner, middle, outer = (self.rings / shape)[-3:]
+        leak = max((inner / outer - 1) / (FALL - 1) - self.doubt / 2, 0)
+        return (middle / (1 + leak * (FALL**0.5 - 1)) + outer) / 2 * (1 - leak), leak
+
+
+def measure_noise(versions: list[Floats], brightness: Floats, live: Floats) -> Noise | None:
+    """The noise in volumes shaped (runs, frames, h, w), or None if there is none to be seen.
+
+    `versions` hold the same noise under more or less of the signal. `live` is 1 where pixels vary.
+    """
+    tiling = Tiling.within(brightness.shape)
+    if not tiling.has_rings:
+        return None
+    corners = tiling.scatter(brightness.shape, TILES)
+    pixels = tiling.cut(versions[0], corners)
+    ties = (pixels[:, 1:] == pixels[:, :-1]).mean(axis=1)
+    usable = (ties < 1) & tiling.cut(live, corners).all(axis=1)
+    if not usable.any():
+        return None
+    ring = tiling.rings
+    energies = [np.square(tiling.cut(v, corners)[usable] @ tiling.basis.T) for v in versions]
+    outer = [np.quantile(energy @ (ring > 3).astype(np.float32), 0.25) for energy in energies]
+    energy = energies[np.argmin(outer * 1.1 ** np.arange(len(outer)))]
+    independence = min(1, 2 * brightness.size / tiling.size / len(pixels))
+    levels = tiling.cut(brightness, corners)[usable].mean(axis=1)
+    bands = [
+        _band(levels[group], energy[group], ring, independence)
+        for group in _by_brightness(levels, independence)
+    ]
+    steady = [band for band in bands if band.steadiness < STEADY + 3 * band.doubt]
+    # Noise that is smooth enough to be correlated leaves few neighbours exactly equal.
+    if len(steady) > len(bands) / 2 and ties[usable].mean() < 0.2:
+        spectrum = _correlated_spectrum(steady, ring)
+        if spectrum is not None:
+            noise = _line(steady, spectrum, ring)
+            return noise and replace(noise, spectrum=spectrum.reshape(tiling.shape[1:]))
+    noise = _line(steady, np.ones(tiling.size), ring)
+    if noise is None or noise.slope:
+        return noise
+    return replace(noise, variance=min(noise.variance, _weakest(pixels[usable], independence)))
+
+
+def _weakest(tiles: Floats, independence: float) -> float:
+    """A bound on white noise, which fine but regular patterns do not raise."""
+    count, size = tiles.shape
+    shortfall = 1 - np.sqrt(size / (count * independence))
+    if shortfall < 0.5:
+        return np.inf
+    values = np.linalg.eigvalsh(np.cov(tiles.T))
+    return float(values[: size // 4].mean() / shortfall**2)
+
+
+def _by_ring(energy: Floats, ring: NDArray[np.intp]) -> Floats:
+    return np.bincount(ring, energy) / np.bincount(ring) + FAINTEST / 100
+
+
+def _by_brightness(levels: Floats, independence: float) -> list[NDArray[np.intp]]:
+    """Groups that span at most an eighth of the tiles and, tiles allowing, of the range."""
+    order = levels.argsort()
+    least = int(100 / independence)
+    steps = np.arange(1, 8) / 8
+    by_range = np.searchsorted(levels[order], levels.min() + np.ptp(levels) * steps**2)
+    edges = [0]
+    for edge in np.sort([*by_range, *(steps * len(levels)).astype(int)]):
+        if edges[-1] + least <= edge <= len(levels) - least:
+            edges.append(edge)
+    return np.split(order, edges[1:])
+
+
+def _band(levels: Floats, energy: Floats, ring: NDArray[np.intp], independence: float) -> _Band:
+    # Half the coefficients rank the tiles and the other half are measured, so that choosing the
+    # flattest does not choose the luckiest.
+    half = np.arange(len(ring)) % 2 == np.arange(len(ring)) // 8 % 2
+    quarter = max(len(energy) // 4, min(len(energy), int(10 / independence)))
+    flat, middling, brightness = np.empty(len(ring)), np.empty(len(ring)), 0.0
+    for measured in (half, ~half):
+        order = (energy @ (~measured & (ring > 0)).astype(np.float32)).argsort()
+        flat[measured] = energy[order[:quarter]].mean(axis=0)[measured]
+        middle = order[len(order) // 4 : 3 * len(order) // 4 + 1]
+        middling[measured] = energy[middle].mean(axis=0)[measured]
+        brightness += float(levels[order[:quarter]].mean()) / 2
+    rings = _by_ring(flat, ring)
+    steadiness = _by_ring(middling, ring)[-1] / rings[-1]
+    doubt = np.sqrt(2 / (quarter * independence * np.sum(ring == ring.max())))
+    return _Band(brightness, flat, rings, steadiness, doubt)
+
+
+def _correlated_spectrum(bands: list[_Band], ring: NDArray[np.intp]) -> Floats | None:
+    """The spectrum of slightly blurred noise: it rises from the outside in, ever more slowly."""
+    flat = np.median([band.flat / band.rings[-2:].mean() for band in bands], axis=0)
+    doubt = 1 / np.sqrt(sum(band.doubt**-2 for band in bands))
+    rings = _by_ring(flat, ring)
+    steps = np.diff(np.log(rings[::-1]))
+    quickens = steps[1] > 1.5 * steps[0] or steps[2] > 1.25 * steps[:2].max() + 0.05
+    if steps[0] < 0.05 + 3 * doubt or quickens or rings[2] > WIDEST * rings[4]:
+        return None
+    # Noise is everywhere. If the tiles of some brightness are white, the others hold detail.
+    if min(band.rise + 3 * band.doubt for band in bands) < steps[:2].sum() / 2:
+        return None
+    steps = np.clip(steps, 0, steps[:2].max())
+    steps[2:] = np.minimum.accumulate(steps[2:])
+    steps[-1] /= 4  # A tile's mean holds mostly signal; a blur's spectrum levels off there.
+    noise = rings[-1] * np.exp(np.append(0, steps.cumsum()))[::-1]
+    spectrum = flat * (noise / rings)[ring]
+    return np.asarray(spectrum / spectrum.mean()).clip(min=1e-3)
+
+
+def _line(bands: list[_Band], spectrum: Floats, ring: NDArray[np.intp]) -> Noise | None:
+    """Fit variance against brightness, and keep the slope only if it is plain."""
+    shape = _by_ring(spectrum, ring)
+    found = [(band.brightness, *band.level(shape), band.doubt) for band in bands]
+    found = [row for row in found if row[1] > FAINTEST and row[2] < MOST_LEAK]
+    if not found:
+        return None
+    brightness, variances, leaks, doubts = np.array(found).T
+    doubts = np.hypot(doubts, 0.02 + 2 * leaks)
+    constant = Noise(float(np.exp(np.average(np.log(variances), weights=doubts**-2))))
+    if len(found) < 3 or not np.ptp(brightness):
+        return constant
+    pivot = float(brightness.mean())
+    (slope, variance), covariance = np.polyfit(
+        brightness - pivot, variances, 1, w=1 / (doubts * variances), cov="unscaled"
+    )
+    if variance <= 0 or slope < max(
+        4 * np.sqrt(covariance[0, 0]), variance / 4 / np.ptp(brightness)
+    ):
+        return constant
+    return Noise(float(variance), float(slope / variance), pivot)
+
+
+def allowing_for_images(noise: Noise, values: Floats) -> Noise:
+    """Give each image its own level, if their finest detail differs and is all noise."""
+    if noise.slope or min(values.shape[-2:]) < 4 * SIDE:
+        return noise
+    outer, inner = (noise.image_levels(values, ring) for ring in (5, 4))
+    chance = 3 / np.sqrt(values[0, 0].size)
+    low, high = np.quantile(outer, [0.16, 0.84])
+    if np.log(high / low) / 2 < max(2 * chance, 0.12) or inner.mean() > 1.08 * outer.mean():
+        return noise
+    return replace(noise, variance=noise.variance * float(outer.mean()), by_image=True)

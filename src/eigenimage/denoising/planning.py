@@ -1,0 +1,115 @@
+"""Choose how to denoise one grey component, by trying the ways on a sample."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..core.threads import map_threads
+from .boxes import Place, boxes, crops
+from .component import Component
+from .level import Level, Volume, fit_level
+from .mixture import Effort
+from .noise import FAINTEST, Noise
+from .pyramid import Pyramid, octaves
+from .shared import Shared
+from .tiles import Floats
+from .trial import QUICK, Option, Trial, Verdict
+
+DEPTH = 4
+"""The frames of a tile, where neighbouring images are alike."""
+DEPTH_BONUS = 5e-4
+"""Deep tiles win a tie, because they are better at finding a faint event of a few frames."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    noise: Noise
+    shared: Shared | None
+    pyramid: Pyramid
+
+    @property
+    def depth(self) -> int:
+        return self.pyramid.levels[0].tiling.shape[0]
+
+    def noise_in(self, values: Floats, brightness: Floats, place: Place) -> Floats:
+        variance = self.noise.relative_variance(values, brightness)
+        if self.shared:
+            values = self.shared.removed_from(values, place)
+        return self.pyramid.noise_in(Volume(values, variance))
+
+
+def make_plan(component: Component, sigma: float | None) -> Plan | None:
+    """The best way found, or None where there is no noise."""
+    noise = component.noise() if sigma is None else Noise(sigma**2)
+    if noise is None or noise.variance < FAINTEST:
+        return None
+    # A larger job can afford to think for longer.
+    pixels = component.count * component.mean.size
+    trial = Trial(component, noise, int(np.clip(pixels // 32, 2**16, 2**19)))
+    tiles = int(np.clip(pixels // 64, 12_000, 40_000))
+    best = _best(trial, _options(component, noise))
+    shared, depth = best.option.shared, best.option.depth
+    scales = list(octaves(Volume(component.without(shared), trial.variance)))
+
+    def fit(octave: int) -> Level:
+        effort = Effort(tiles >> octave, classes=14, coupled=32, rounds=5)
+        return fit_level(scales[octave], noise, depth, effort, octave)
+
+    levels = list(map_threads(fit, range(len(best.trust) + 1)))
+    return Plan(noise, shared, Pyramid(levels, best.trust))
+
+
+def _best(trial: Trial, options: list[Option]) -> Verdict:
+    verdicts = sorted(map_threads(trial.judge, options), key=lambda verdict: verdict.risk)
+    runs = trial.component.runs
+    if verdicts[0].option.shared or _neighbours_are_alike(runs):
+        depth = min(DEPTH, runs.shape[1])
+        deep = [
+            replace(verdict.option, depth=depth, handicap=verdict.option.handicap - DEPTH_BONUS)
+            for verdict in verdicts[:2]
+        ]
+        verdicts += map_threads(trial.judge, deep)
+    return min(verdicts, key=lambda verdict: verdict.risk)
+
+
+def _neighbours_are_alike(runs: Floats) -> bool:
+    """Whether an image is nearer to the next than to one of another run, in coarse outline."""
+    count, frames = runs.shape[:2]
+    if count < 3:
+        return bool(frames > 1)
+    *_, outline = octaves(Volume(runs, None))
+    first, second = outline.values[:, :-1], outline.values[:, 1:]
+    return bool(
+        np.var(first - second) < 0.995 * np.var(first - np.roll(second, count // 2, axis=0))
+    )
+
+
+def _options(component: Component, noise: Noise) -> list[Option]:
+    """Set nothing apart, or the denoised mean, or that and the denoised eigenimages."""
+    options = [Option(None)]
+    if component.count == 1:
+        return options
+    eigenimages = component.shared.eigenimages
+    mean, kept = _cleaned(component.mean[None], noise.averaged(component.count), component)
+    handicap = 2 * kept / component.count
+    options.append(Option(Shared(mean[0], eigenimages[:0]), handicap))
+    if len(eigenimages):
+        eigenimages, kept = _cleaned(eigenimages, noise.averaged(1), component)
+        handicap += 2 * kept * len(eigenimages) / len(component.whole_images)
+        options.append(Option(Shared(mean[0], eigenimages), handicap))
+    return options
+
+
+def _cleaned(images: Floats, noise: Noise, component: Component) -> tuple[Floats, float]:
+    """Denoise shared images. Also gives the share of their noise that stays in them."""
+    variance = noise.relative_variance(
+        images, np.broadcast_to(component.mean_brightness, images.shape)
+    )
+    whole = Volume(images, variance)
+    places = component.places[: len(boxes(*images.shape[1:]))]
+    level = fit_level(whole.map(lambda array: crops(array, places)), noise, 1, QUICK)
+    found = np.empty_like(images)
+    for box in boxes(*images.shape[1:]):
+        found[:, *box.place] = level.noise_in(whole[:, *box.padded])[:, *box.inside]
+    expected = noise.variance * (1 if variance is None else max(variance.mean(), 1e-3))
+    return images - found, max(0, 1 - float(np.var(found) / expected))

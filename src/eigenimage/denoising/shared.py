@@ -1,0 +1,50 @@
+"""What the images have in common: their mean, and any eigenimages that stand far above the rest.
+
+Many images see these, so they are known far better than one image's tiles could tell.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..core.spectrum import leading
+from .boxes import Place
+from .tiles import Floats
+
+MOST_EIGENIMAGES = 24
+CLEARLY_ABOVE = 4
+"""Times the largest eigenvalue that noise would give."""
+
+
+@dataclass(frozen=True)
+class Shared:
+    mean: Floats
+    eigenimages: Floats
+    """(k, h, w). There are none for images so large that they are cut into boxes."""
+
+    @cached_property
+    def _axes(self) -> Floats:
+        return np.linalg.qr(self.eigenimages.reshape(-1, self.mean.size).T).Q
+
+    def removed_from(self, images: Floats, place: Place) -> Floats:
+        return self.beside_eigenimages(images - self.mean[place])
+
+    def beside_eigenimages(self, images: Floats) -> Floats:
+        if not len(self.eigenimages):
+            return images
+        flat = images.reshape(-1, self.mean.size)
+        return images - (flat @ self._axes @ self._axes.T).reshape(images.shape)
+
+
+def strong_eigenimages(centred: Floats) -> Floats:
+    """Eigenimages of centred images (n, h, w), scaled to hold as much noise as one image."""
+    if not len(centred):
+        return centred
+    flat = centred.reshape(len(centred), -1)
+    energies, vectors = leading((flat @ flat.T).astype(np.float64))
+    short, long = sorted(flat.shape)
+    edge = np.median(energies[:short]) * (1 + np.sqrt(short / long)) ** 2
+    strong = np.sum(energies > max(CLEARLY_ABOVE * edge, 1e-6 * energies[0]))
+    count = min(strong, MOST_EIGENIMAGES, short // 8)
+    return np.tensordot(vectors[:, :count].T.astype(np.float32), centred, 1)

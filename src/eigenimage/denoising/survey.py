@@ -1,0 +1,73 @@
+"""A sample of the stack to learn from, and one pass over all of it for the mean image."""
+
+import math
+from collections.abc import Callable
+from itertools import cycle, islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.arrays import to_host
+from ..core.blocks import map_blocks
+from ..core.stack import Stack, read_finite
+from .boxes import WIDEST, Place, crops
+
+SAMPLE_PIXELS = 2**21
+RUN = 8
+"""Consecutive images, in which to look for what lasts."""
+FEWEST_RUNS, MOST_RUNS = 4, 256
+CHANCE = 1e-6
+
+
+def with_channels(block: Any) -> NDArray[Any]:
+    """Images as a NumPy array with a channel axis, even if they are grey."""
+    return to_host(block).reshape(*block.shape[:3], -1)
+
+
+def draw_sample(stack: Stack) -> tuple[NDArray[Any], list[Place]]:
+    """Runs shaped (runs, frames, rows, columns, channels), and where large images were cropped."""
+    count, height, width = stack.shape[:3]
+    frames, rows, columns = min(RUN, count), min(height, WIDEST), min(width, WIDEST)
+    grid = [
+        np.s_[top : top + rows, left : left + columns]
+        for top in _spread(height - rows, math.ceil(height / rows))
+        for left in _spread(width - columns, math.ceil(width / columns))
+    ]
+    wanted = np.clip(SAMPLE_PIXELS // (frames * rows * columns), FEWEST_RUNS, MOST_RUNS)
+    starts = _spread(count - frames, min(wanted, count // frames))
+    order = cycle(np.random.default_rng(0).permutation(len(grid)))
+    runs, places = [], []
+    for start in starts:
+        here = [grid[index] for index in islice(order, min(wanted // len(starts), len(grid)))]
+        pieces = []
+        for index in range(start, start + frames, step := frames if len(grid) == 1 else 1):
+            block = with_channels(read_finite(stack, slice(index, index + step)))
+            pieces.append(crops(block, here))
+        runs.append(np.concatenate(pieces, axis=1))
+        places += here
+    return np.concatenate(runs), places
+
+
+def _spread(last: int, count: int) -> list[int]:
+    return [int(place) for place in np.linspace(0, last, count)]
+
+
+def mean_and_fixed(
+    stack: Stack, prepare: Callable[[NDArray[Any]], NDArray[Any]]
+) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    """The mean of the prepared images, and the pixels that never change: masks and borders."""
+    count = stack.shape[0]
+    first = with_channels(read_finite(stack, slice(0, 1)))[0]
+    mean, fixed = np.zeros(first.shape), np.ones(first.shape, bool)
+    for block in map_blocks(with_channels, stack):
+        # One large image is added as it is: its sum would be a copy in float64.
+        mean += prepare(block).sum(axis=0, dtype=float) if len(block) > 1 else prepare(block[0])
+        if fixed.any():
+            fixed &= (block == first).all(axis=0)
+    mean /= count
+    # With few images, or few photons, pixels stay the same by chance.
+    repeats = (first[:, 1:] == first[:, :-1])[~fixed[:, 1:]]
+    if ((repeats.sum() + 1) / (repeats.size + 1)) ** (count - 1) > CHANCE:
+        fixed[:] = False
+    return mean, fixed

@@ -1,0 +1,116 @@
+"""Judge a way of denoising by its error, with no clean image to compare with.
+
+Stein's unbiased risk estimate: removing g(y) from y leaves an error of |g|² − 2σ² div g, plus a
+constant. A small random nudge of y measures the divergence.
+"""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from .component import Component
+from .level import Volume, fit_level
+from .mixture import Effort
+from .noise import Noise
+from .pyramid import correction, octaves
+from .shared import Shared
+from .tiles import Floats, cosines
+
+QUICK = Effort(tiles=2500, classes=5, coupled=20, rounds=2)
+WINDOW = 64
+NUDGE = 0.1
+LEAST_TRUST = 0.25
+"""A coarser level that earns less is not worth its time."""
+LEAST_GAIN = 1e-4
+"""Nor is one that removes less than this share of the noise's variance."""
+
+
+@dataclass(frozen=True)
+class Option:
+    shared: Shared | None
+    handicap: float = 0
+    """The risk from noise that is left in the shared images, which no nudge reaches."""
+    depth: int = 1
+
+
+@dataclass(frozen=True)
+class Verdict:
+    option: Option
+    risk: float
+    """In units of the noise's variance, less a constant."""
+    trust: list[float]
+    """The best weight of each coarser level."""
+
+
+class Trial:
+    """Judges on windows of about `pixels` pixels, and learns elsewhere to expose overfitting."""
+
+    def __init__(self, component: Component, noise: Noise, pixels: int) -> None:
+        self.component, self.noise = component, noise
+        self.variance = noise.relative_variance(component.runs, component.brightness)
+        count, frames, height, width = component.runs.shape
+        rows, columns = min(height, WINDOW), min(width, WINDOW)
+        wanted = max(1, round(pixels / (frames * rows * columns)))
+        judged = np.unique((np.arange(wanted) + 0.5) * count // wanted).astype(int)
+        judged = judged[:: -(-len(judged) // max(1, count // 3))]
+        self.taught = np.delete(np.arange(count), judged if count > 2 else [])
+        self.judged = judged
+        grid = product(range(len(judged)), _starts(height, rows), _starts(width, columns))
+        self.windows = [
+            np.s_[run, :, top : top + rows, left : left + columns]
+            for run, top, left in np.random.default_rng(0).permutation(list(grid))[:wanted]
+        ]
+        self.nudge = _like_noise(noise, (len(judged), frames, height, width))
+
+    def judge(self, option: Option) -> Verdict:
+        runs = Volume(self.component.without(option.shared), self.variance)
+        nudge = option.shared.beside_eigenimages(self.nudge) if option.shared else self.nudge
+        # Two copies of each window, of which the second is nudged.
+        pair = runs[self.judged].map(lambda array: np.stack([self._windows(array)] * 2))
+        pair.values[1] += NUDGE * self._windows(nudge)
+        plain = self._windows(self.nudge)
+        probe = plain if pair.variance is None else plain * pair.variance[0]
+
+        def divergence(found: Floats) -> float:
+            return _dot(found[1] - found[0], probe) / NUDGE
+
+        scales = zip(octaves(runs[self.taught]), octaves(pair), strict=True)
+        found = (
+            fit_level(taught, self.noise, option.depth, QUICK, octave).noise_in(judged)
+            for octave, (taught, judged) in enumerate(scales)
+        )
+        noise, trust = next(found), []
+        for coarse in found:
+            change = correction(noise, coarse)
+            gain = divergence(change) - _dot(noise[0], change[0])
+            cost = _dot(change[0], change[0])
+            if gain <= LEAST_TRUST * cost or gain < LEAST_GAIN * _dot(plain, plain):
+                break
+            trust.append(min(gain / cost, 1))
+            noise += trust[-1] * change
+        risk = (_dot(noise[0], noise[0]) - 2 * divergence(noise)) / _dot(plain, plain)
+        return Verdict(option, risk + option.handicap * self._mean_variance, trust)
+
+    @property
+    def _mean_variance(self) -> float:
+        return 1 if self.variance is None else max(float(self.variance[self.judged].mean()), 0)
+
+    def _windows(self, runs: Floats) -> Floats:
+        return np.stack([runs[window] for window in self.windows])
+
+
+def _starts(size: int, window: int) -> range:
+    """Whole windows side by side, about the middle."""
+    return range(size % window // 2, size - window + 1, window)
+
+
+def _dot(left: Floats, right: Floats) -> float:
+    return float(np.sum(left * right, dtype=np.float64))
+
+
+def _like_noise(noise: Noise, shape: tuple[int, ...]) -> Floats:
+    height, width = shape[-2:]
+    power = noise.power(np.arange(height)[:, None] / height, np.arange(width) / width)
+    white = np.random.default_rng(1).standard_normal(shape, np.float32)
+    return cosines(height).T @ (white * np.sqrt(power, dtype=np.float32)) @ cosines(width)
