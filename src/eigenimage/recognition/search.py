@@ -171,7 +171,7 @@ class Index:
 def _probes_at_once(probes: Array, rows: int) -> int:
     """Enough for a fast product, few enough to bound memory and to give each thread some."""
     table = DEVICE_TABLE if is_device_array(probes) else min(HOST_TABLE, max(2**19, 256 * rows))
-    return min(max(16, table // rows), block_size(probes, HOST_TABLE))
+    return min(max(32, table // rows), block_size(probes, HOST_TABLE))
 
 
 def _within(

@@ -57,7 +57,7 @@ def less_label_means(rows: NDArray[Any], codes: Indices) -> NDArray[Any]:
 
     shares = (1 / np.bincount(codes)[codes]).astype(rows.dtype)
     means = np.asarray(coo_array((shares, (codes, np.arange(len(codes))))) @ rows)[codes]
-    return np.subtract(rows, means, out=means)
+    return np.asarray(np.subtract(rows, means, out=means))
 
 
 def _scatter(rows: Singles) -> Floats:
