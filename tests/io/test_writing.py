@@ -54,6 +54,13 @@ def test_round_trip(tmp_path, noise, name, shape, dtype):
         assert_array_equal(THEIR_READERS[name](tmp_path / name), images)
 
 
+@pytest.mark.parametrize("name", ["out", "out.tif", "out.mrcs"])
+def test_one_channel_is_written_as_grey(tmp_path, noise, name):
+    images = noise((5, 6, 7, 1))
+    write_stack(tmp_path / name, images)
+    assert_array_equal(read_stack(tmp_path / name), images[..., 0])
+
+
 @pytest.mark.parametrize("dtype", ["u1", "i1", "i2", "u2", "f4"])
 def test_mrc_is_valid_and_keeps_the_pixel_size(tmp_path, noise, dtype):
     images = noise((3, 700, 600), dtype)
@@ -65,10 +72,20 @@ def test_mrc_is_valid_and_keeps_the_pixel_size(tmp_path, noise, dtype):
         assert file.voxel_size.item()[:2] == pytest.approx((1.06, 2))
 
 
-@pytest.mark.parametrize("images", [np.full((1, 2, 2), 2**24 + 1), np.zeros((1, 2, 2, 3), "u1")])
-def test_mrc_refuses_what_it_cannot_hold(tmp_path, images):
-    with pytest.raises(ValueError, match="Write a TIFF"):
-        write_stack(tmp_path / "out.mrc", images)
+@pytest.mark.parametrize(
+    ("name", "images"),
+    [
+        ("out.mrc", np.full((1, 2, 2), 2**24 + 1)),
+        ("out.mrc", np.zeros((1, 2, 2, 3), "u1")),
+        ("out.tif", np.zeros((3, 4, 1), "u1")),
+        ("out.png", np.zeros((2, 4, 4), "u1")),
+        ("out.jpg", np.zeros((1, 4, 4), "u1")),
+    ],
+)
+def test_a_format_refuses_what_it_cannot_hold(tmp_path, name, images):
+    with pytest.raises(ValueError, match="Write a"):
+        write_stack(tmp_path / name, images)
+    assert not contents(tmp_path)
 
 
 def test_a_very_long_tiff_has_one_directory(tmp_path, noise, monkeypatch):

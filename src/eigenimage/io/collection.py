@@ -81,12 +81,10 @@ class PictureStack(LazyStack):
         """The cheapest sign for each format. `read` reports the freak file that belies it."""
         try:
             if name.endswith((".png", ".jpg")):
-                return declares_grey(self._store.read(name, HEAD_BYTES))
-            return (
-                name.endswith(".pgm")
-                or self._store.size(name) == grey_size
-                or declares_grey(self._store.read(name, HEAD_BYTES))
-            )
+                hinted = declares_grey(self._store.read(name, HEAD_BYTES))
+            else:
+                hinted = name.endswith(".pgm") or self._store.size(name) == grey_size
+            return hinted or declares_grey(self._store.read(name))
         except Exception as error:
             raise blamed(self._store.root / name, error) from error
 

@@ -197,8 +197,8 @@ def ambiguous(shape: Shape, **meanings: str) -> ValueError:
 
 def choose_images(shapes: Mapping[str, Shape], key: str | None) -> str:
     """Pick the images among a file's named arrays."""
-    if key is not None:
-        found = [name for name in shapes if name == key.strip("/")]
+    if key is not None or len(shapes) == 1:
+        found = [name for name in shapes if key is None or name == key.strip("/")]
     else:
         long_axes = {name: sum(size > 1 for size in shape) for name, shape in shapes.items()}
         found = [name for name in shapes if long_axes[name] >= 2 and not _names_labels(name)]

@@ -59,7 +59,9 @@ def write_stack(
     if dtype is None and kind in ("folder", "picture"):
         stack, dtype = _picture_dtype(stack, like, alone=kind == "picture")
     final = np.dtype(numpy_dtype(stack) if dtype is None else dtype).newbyteorder("=")
-    stream = Stream(tuple(map(int, stack.shape)), final, _blocks(stack, final), notes)
+    shape = _stored_shape(stack, kind)
+    blocks = (block.reshape(-1, *shape[1:]) for block in _blocks(stack, final))
+    stream = Stream(shape, final, blocks, notes)
     inputs = [*inputs, *source_paths(images), *source_paths(like)]
     replaces = _replaces(kind, stream)
     with atomic_output(path, overwrite=overwrite, inputs=inputs, replaces=replaces) as draft:
@@ -75,8 +77,9 @@ def check_stack_output(
     path: StrPath, like: Stack, *, overwrite: bool, inputs: Iterable[StrPath] = ()
 ) -> None:
     """Raise what writing a stack such as `like` would, so that long work can fail early."""
-    stream = Stream(tuple(like.shape), numpy_dtype(like), (), annotations(like))
-    replaces = _replaces(_kind(path), stream)
+    kind = _kind(path)
+    stream = Stream(_stored_shape(like, kind), numpy_dtype(like), (), annotations(like))
+    replaces = _replaces(kind, stream)
     check_output(
         path, overwrite=overwrite, inputs=[*inputs, *source_paths(like)], replaces=replaces
     )
@@ -94,6 +97,12 @@ def _kind(path: StrPath) -> str:
         f"Cannot write {path}: {suffix} is no format for a stack. Use .tif, .mrcs, .npy, .h5 or "
         ".zarr, or name a folder with no suffix."
     )
+
+
+def _stored_shape(stack: Stack, kind: str) -> tuple[int, ...]:
+    """To image formats, one channel is grey."""
+    shape = tuple(map(int, stack.shape))
+    return shape[:3] if shape[3:] == (1,) and kind not in ("npy", "hdf5", "zarr") else shape
 
 
 def _format(kind: str) -> Any:

@@ -3,6 +3,7 @@
 import io
 import math
 import re
+import struct
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -215,7 +216,11 @@ def decode(data: bytes) -> Pixels:
 
 
 def declares_grey(head: bytes) -> bool:
-    return False
+    try:
+        with tifffile.TiffFile(io.BytesIO(head)) as file:
+            return Style.of(file.pages.first).blank().ndim == 3
+    except (ValueError, IndexError, struct.error):  # The tags lie further on.
+        return False
 
 
 def encode(image: Pixels, pixel_size: Sequence[float] | None) -> bytes:
@@ -225,6 +230,8 @@ def encode(image: Pixels, pixel_size: Sequence[float] | None) -> bytes:
 
 
 def write(path: Path, stream: Stream) -> None:
+    if stream.shape[2:] == (1,):  # tifffile would drop that axis, and join the images.
+        raise ValueError("Images one pixel wide cannot go into a TIFF stack. Write a .npy.")
     dtype = _storable(np.empty(0, stream.dtype)).dtype
     count, notes = stream.shape[0], stream.annotations
     # tifffile lays out the tags around room for the pixels, which then go in a block at a time.
@@ -250,7 +257,7 @@ def _storable(pixels: Pixels) -> Pixels:
 
 def _tags(shape: tuple[int, ...], pixel_size: Sequence[float] | None) -> dict[str, Any]:
     tags: dict[str, Any] = {"photometric": "rgb" if shape[2:] == (3,) else "minisblack"}
-    if shape[2:] > (1,):
+    if len(shape) == 3:
         tags["planarconfig"] = "contig"
     if pixel_size:
         # Resolution is a fraction of 32-bit integers; the description has the exact size.
