@@ -43,7 +43,7 @@ class Scores:
 
     def __init__(self, sample: Sample, trials: Iterable[Trial]) -> None:
         self.sample, self.codes = sample, sample.codes
-        self.folds = range(sample.fold_count)
+        self.folds = sample.scored_folds
         self.neighbours: dict[int | None, dict[Setting, Indices]] = defaultdict(dict)
         for trial in trials:
             self.neighbours[trial.job.fold] |= trial.neighbours

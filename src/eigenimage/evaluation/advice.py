@@ -55,7 +55,8 @@ def for_recognition(sample: Sample, table: list[Accuracy], features: Accuracy | 
             f"On these {count:,} images, recognition ({best.accuracy:.1%} right) is not clearly "
             f"better than always answering the commonest label ({guess:.1%})."
         ]
-    options = f"`fit {features.setting.options}`"
+    resize = " --resize {}x{}".format(*sample.images.shape[1:3]) if sample.is_shrunk else ""
+    options = f"`fit {features.setting.options}{resize}`"
     if best is features:
         return [
             f"To recognise, or for features: {options}. It is {_against(best, raw)}, "
@@ -76,24 +77,36 @@ def _against(row: Accuracy, raw: Accuracy) -> str:
     return f"{row.accuracy:.1%} right, {verdict} raw pixels ({raw.accuracy:.1%})"
 
 
-def notes(sample: Sample, held_out: range, data_range: float, seed: int) -> list[str]:
-    count, *image_shape = sample.images.shape
-    labels = "" if sample.labels is None else f", with {sample.codes.max() + 1:,} label(s)"
-    lines = [f"Compared on {count:,} images of {size_text(image_shape)}{labels}."]
-    if count + sample.copies < sample.stack_count:
-        lines.append(
-            f"They are a random sample (seed {seed}) of {sample.stack_count:,}, and every figure "
-            "is the sample's. For more images, raise --max-images or use --resize."
-        )
-    if sample.copies:
-        lines.append(f"Left out: {sample.copies:,} exact or near duplicate(s) of other images.")
-    lines.append(
-        f"PSNR has a peak of {data_range:g}. Fitted PSNR is of the images that the basis was "
-        f"fitted to; held-out PSNR is of {np.isin(sample.folds, held_out).sum():,} images, each "
-        "rebuilt by a basis fitted without it. Ratios count coefficients and basis entries, not "
-        "bytes: for a small file, use `compress`."
+def notes(rebuilt: Sample, named: Sample, seed: int) -> list[str]:
+    held_out = np.isin(rebuilt.folds, rebuilt.rebuilt_folds[1:]).sum()
+    psnr = (
+        f"Fitted PSNR is of the images that the basis was fitted to, and held-out PSNR of "
+        f"{held_out:,}, each rebuilt by a basis fitted without it; the peak is "
+        f"{rebuilt.data_range:g}. Ratios count coefficients and basis entries, not bytes: for a "
+        "small file, use `compress`."
     )
-    return [*lines, _accuracy_note(sample)]
+    if named is rebuilt:
+        return [f"Measured on {_described(rebuilt, seed)}.", psnr, _accuracy_note(named)]
+    return [
+        f"PSNR is measured on {_described(rebuilt, seed)}.",
+        psnr,
+        f"To take in more images, accuracy is measured on shrunk ones: {_described(named, seed)}.",
+        _accuracy_note(named),
+    ]
+
+
+def _described(sample: Sample, seed: int) -> str:
+    count, *image_shape = sample.images.shape
+    text = f"{count:,} images of {size_text(image_shape)}"
+    if (labels := sample.codes.max() + 1) < sample.stack_labels:
+        text += f" with {labels:,} of the {sample.stack_labels:,} labels"
+    elif labels > 1:
+        text += f" with {labels:,} labels"
+    if count + sample.copies < sample.stack_count:
+        text += f", a random sample of {sample.stack_count:,} (--seed {seed}; see --max-images)"
+    if sample.copies:
+        text += f", after leaving out {sample.copies:,} duplicate(s)"
+    return text
 
 
 def _accuracy_note(sample: Sample) -> str:
@@ -103,7 +116,6 @@ def _accuracy_note(sample: Sample) -> str:
         return "Accuracy needs at least two labels, and a label with two different images."
     alone = np.count_nonzero(~sample.scored)
     return (
-        f"Accuracy is of held-out images by one nearest neighbour, in {sample.fold_count} folds "
-        "that each choose settings on their training images; spread is its standard deviation "
-        "over the folds."
+        f"Accuracy is of held-out images, in {len(sample.scored_folds)} folds that each choose "
+        "settings on their own training images; spread is its standard deviation over the folds."
     ) + (f" Not scored: {alone:,} image(s) with no other of their label." if alone else "")

@@ -1,6 +1,8 @@
 """The images that a comparison is made on: a bounded sample, without copies, dealt into folds."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
 from hashlib import sha256
 from typing import Any
 
@@ -8,16 +10,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.arrays import to_host
-from ..core.blocks import gather
+from ..core.blocks import gather, is_small
+from ..core.quality import Meter
 from ..core.stack import Stack, images_in, read_finite, size_text, spans
 from ..io.lazy import LazyStack
+from ..io.preparation import Preparation, prepare
 from ..recognition.labels import as_labels
 from ..recognition.search import Indices
 
 FOLDS = 5
-FEWEST_IMAGES, MOST_IMAGES, MOST_PIXELS = 10, 2000, 2**25
+FEWEST_IMAGES, MOST_IMAGES, MOST_PIXELS = 10, 2000, 2**24
 """The size of the sample, unless the caller gives one."""
 LONGEST_SIDE = 4096
+LARGE_IMAGE, SHRUNK_IMAGE = 2**15, 2**14
+"""In pixels. So few larger images fit in a sample that their accuracy would mean nothing."""
 IMAGES_PER_LABEL = 8
 """A sample takes fewer labels rather than leave each with fewer images than about this."""
 NEAR_COPY = 0.1
@@ -37,36 +43,61 @@ class Sample:
     scored: NDArray[np.bool_]
     """Whether an image can be recognised, which takes another of its label, and another label."""
     stack_count: int
+    stack_labels: int
     copies: int
     """The images that were drawn, but left out as copies of others."""
+    is_shrunk: bool = False
 
     @property
-    def fold_count(self) -> int:
-        return int(self.folds.max()) + 1
+    def scored_folds(self) -> range:
+        return range(self.folds.max() + 1 if self.scored.any() else 0)
 
     @property
+    def rebuilt_folds(self) -> list[int | None]:
+        """Where PSNR is measured: None for the fit to all images, and then the held-out folds."""
+        held_out = range(self.folds.max() + 1 if is_small(self.images) else 1)
+        return [] if self.is_shrunk else [None, *held_out]
+
+    @cached_property
     def codes(self) -> Indices:
         return _codes(self.labels, len(self.images))
+
+    @cached_property
+    def data_range(self) -> float:
+        meter = Meter(self.images)
+        meter.add(self.images, self.images)
+        return meter.data_range
 
     def split(self, fold: int) -> tuple[Indices, Indices]:
         """The training and the test rows."""
         return np.flatnonzero(self.folds != fold), np.flatnonzero(self.folds == fold)
 
 
-def draw_sample(stack: Stack, labels: Any, limit: int | None, seed: int) -> Sample:
+def draw_samples(stack: Stack, labels: Any, limit: int | None, seed: int) -> tuple[Sample, Sample]:
+    """The samples to rebuild and to recognise, which are one unless the images are large."""
     count, h, w = stack.shape[:3]
     if max(h, w) > LONGEST_SIDE:
         raise ValueError(
             f"These images are {size_text((h, w))}, and a comparison takes sides of up to "
             f"{LONGEST_SIDE}. Make them smaller, as --resize does."
         )
-    own_labels, names = (stack.labels, stack.names) if isinstance(stack, LazyStack) else (None,) * 2
-    labels = own_labels if labels is None else labels
-    labels = None if labels is None else as_labels(labels)
-    if labels is not None and labels.shape != (count,):
+    if labels is None and isinstance(stack, LazyStack):
+        labels = stack.labels
+    if labels is not None and (labels := as_labels(labels)).shape != (count,):
         raise ValueError(f"Expected a label for each of {count} images, got {labels.shape}.")
-    limit = limit or min(max(images_in(MOST_PIXELS, stack.shape), FEWEST_IMAGES), MOST_IMAGES)
+    pixels = math.prod(stack.shape[1:])
+    if pixels <= LARGE_IMAGE or not _codes(labels, count).any():
+        sample = _sample(stack, labels, limit, seed)
+        return sample, sample
+    scale = math.sqrt(SHRUNK_IMAGE / pixels)
+    shrunk = prepare(stack, Preparation(resize=(math.ceil(h * scale), math.ceil(w * scale))))
+    to_recognise = replace(_sample(shrunk, labels, limit, seed), is_shrunk=True)
+    return _sample(stack, None, limit, seed), to_recognise
 
+
+def _sample(stack: Stack, labels: NDArray[Any] | None, limit: int | None, seed: int) -> Sample:
+    count, names = stack.shape[0], stack.names if isinstance(stack, LazyStack) else None
+    limit = limit or min(max(images_in(MOST_PIXELS, stack.shape), FEWEST_IMAGES), MOST_IMAGES)
     codes = _codes(labels, count)
     drawn = _drawn(codes, limit, np.random.default_rng(seed))
     images = _read(stack, drawn)
@@ -86,6 +117,7 @@ def draw_sample(stack: Stack, labels: Any, limit: int | None, seed: int) -> Samp
         folds=folds,
         scored=scored,
         stack_count=count,
+        stack_labels=int(codes.max()) + 1,
         copies=len(drawn) - len(kept),
     )
 
@@ -135,7 +167,7 @@ def _near_copies(images: NDArray[Any]) -> NDArray[np.bool_]:
         part = flat[:, span] - flat[0, span].astype(np.float64)
         products += part @ part.T
     squares = products.diagonal() + products.diagonal()[:, None] - 2 * products
-    usual = np.median(squares[np.tri(count, k=-1, dtype=bool)])
+    usual = np.quantile(squares[np.tri(count, k=-1, dtype=bool)], 0.75)  # even if most are copies
     for row, image in enumerate(flat):
         # Two dark or blank images are close without one being a copy of the other.
         contrast = image.var(dtype=np.float64) * image.size

@@ -39,7 +39,7 @@ class Storage:
 
 
 def best_storage(
-    sample: Sample, trials: Iterable[Trial], targets: Iterable[float], data_range: float
+    sample: Sample, trials: Iterable[Trial], targets: Iterable[float]
 ) -> list[Storage]:
     """For each target ratio, a row for each method that can reach it."""
     shape = sample.images.shape
@@ -54,10 +54,18 @@ def best_storage(
             if allowed[p, q] < np.inf:
                 setting = largest.sliced(p + 1, q + 1)
                 sizes = setting.numbers(shape), setting.ratio(shape)
-                psnrs = (decibels(each[p, q], data_range) for each in (errors, held_out[largest]))
+                both = errors[p, q], held_out[largest][p, q]
+                psnrs = (decibels(error, sample.data_range) for error in both)
                 found[setting.method].append(Storage(target, setting, *sizes, *psnrs))
         rows += [max(found[name], key=_merit) for name in METHODS if name in found]
     return rows
+
+
+def storage_curves(sample: Sample, trials: Iterable[Trial], targets: list[float]) -> list[Storage]:
+    """The best at the targets, and twice for each doubling up to one number an image."""
+    steps = range(int(2 * math.log2(sample.images[0].size / min(targets))) + 1)
+    ladder = sorted({*targets, *(min(targets) * 2 ** (step / 2) for step in steps)})
+    return list({row.setting: row for row in best_storage(sample, trials, ladder)}.values())
 
 
 def _merit(row: Storage) -> tuple[float, float]:

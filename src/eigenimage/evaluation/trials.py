@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ..core.arrays import Floats
 from ..core.basis import Basis
-from ..core.blocks import block_size
+from ..core.blocks import block_size, is_small
 from ..core.fold import to_planes
 from ..core.quality import squared_norm
 from ..core.stack import spans
@@ -16,8 +16,6 @@ from ..recognition.search import Indices
 from .sample import Sample
 from .settings import Setting
 
-SWEEPS = 4
-"""GLRAM gains less after these than a comparison shows."""
 PROBES = 64
 """So many images' distances to the gallery stay in cache from one slice to the next."""
 
@@ -26,7 +24,7 @@ class Job(NamedTuple):
     setting: Setting
     fold: int | None
     """None to fit every image."""
-    rebuilds: bool = True
+    rebuilds: bool = False
     recognises: bool = False
 
 
@@ -39,7 +37,10 @@ class Trial(NamedTuple):
 
 
 def fit(setting: Setting, images: NDArray[Any]) -> Basis:
-    more = {"max_iter": SWEEPS} if "max_iter" in setting.recipe.settings else {}
+    # Nearly all of GLRAM's gain comes in its first sweep.
+    more = (
+        {"max_iter": 4 if is_small(images) else 1} if "max_iter" in setting.recipe.settings else {}
+    )
     return setting.recipe.fit(images, **more).without_history()
 
 

@@ -13,17 +13,19 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from ..core.pixels import to_dtype
-from ..core.threads import map_threads
+from ..evaluation.accuracy import Accuracy
 from ..evaluation.advice import storer
-from ..evaluation.comparison import THREADS, Comparison
+from ..evaluation.comparison import Comparison
+from ..evaluation.sample import Sample
 from ..evaluation.storage import Storage
+from ..evaluation.sweep import each
 from ..evaluation.trials import fit
 from ..io.atomic import StrPath, atomic_output
 from .curves import draw_accuracy, draw_storage
 from .model import evenly_spaced, leading_pictures
 from .pictures import display_range, mosaic, new_figure
 
-EXAMPLES, BASIS_SIDE, MOST_MISTAKES = 5, 4, 24
+EXAMPLES, BASIS_SIDE, MOST_MISTAKES = 5, 4, 12
 
 
 class Shown(NamedTuple):
@@ -61,10 +63,11 @@ def write_report(
 
 
 def _parts(result: Comparison) -> dict[str, Any]:
-    examples = evenly_spaced(result.sample.images, EXAMPLES)
+    examples = evenly_spaced(result.storage_sample.images, EXAMPLES)
     targets = dict.fromkeys(row.target for row in result.storage)
     groups = [[row for row in result.storage if row.target == target] for target in targets]
     middle = groups[len(groups) // 2] if groups else []
+    advised = (result.recogniser, result.features)
     storage_chart = partial(draw_storage, result=result)
     return {
         "result": result,
@@ -73,13 +76,13 @@ def _parts(result: Comparison) -> dict[str, Any]:
         "held_out_chart": groups and _chart(partial(storage_chart, held_out=True)),
         "accuracy_chart": result.recognition and _chart(partial(draw_accuracy, result=result)),
         "originals": _picture(examples[None], display_range(examples)),
-        "shown": list(map_threads(partial(_shown, result, examples), middle, THREADS)),
-        "mistakes": _mistakes(result),
+        "shown": each(partial(_shown, result, examples), middle),
+        "mistakes": {row: _mistakes(result.recognition_sample, row) for row in advised if row},
     }
 
 
 def _shown(result: Comparison, examples: NDArray[Any], row: Storage) -> Shown:
-    basis = fit(row.setting, result.sample.images)
+    basis = fit(row.setting, result.storage_sample.images)
     patterns = leading_pictures(basis, BASIS_SIDE)
     peaks = np.nan_to_num(np.abs(patterns).max(axis=(2, 3), keepdims=True))
     return Shown(
@@ -89,11 +92,9 @@ def _shown(result: Comparison, examples: NDArray[Any], row: Storage) -> Shown:
     )
 
 
-def _mistakes(result: Comparison) -> list[list[Thumbnail]]:
-    """Probes that the recommended recogniser got wrong, each beside the image it was taken for."""
-    sample, best = result.sample, result.recogniser
-    if best is None or sample.labels is None:
-        return []
+def _mistakes(sample: Sample, best: Accuracy) -> list[list[Thumbnail]]:
+    """Some probes that were named wrongly, each beside the image that it was taken for."""
+    labels = np.asarray(sample.labels)
     wrong = np.flatnonzero(sample.scored)[~best.right]
     pairs = []
     for probe in np.sort(np.random.default_rng(0).permutation(wrong)[:MOST_MISTAKES]):
@@ -101,7 +102,7 @@ def _mistakes(result: Comparison) -> list[list[Thumbnail]]:
         draw = partial(_picture, limits=display_range(sample.images[rows]))
         pictures = map(draw, sample.images[rows, None, None])
         names = (sample.names[row] for row in rows)
-        pairs.append(list(map(Thumbnail, pictures, names, sample.labels[rows].tolist())))
+        pairs.append(list(map(Thumbnail, pictures, names, labels[rows].tolist())))
     return pairs
 
 

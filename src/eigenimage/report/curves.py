@@ -20,7 +20,7 @@ def draw_storage(axes: Axes, result: Comparison, held_out: bool) -> None:
     for method in METHODS:
         if rows := [row for row in result.storage_curves if row.method == method]:
             psnrs = [row.held_out_psnr if held_out else row.fitted_psnr for row in rows]
-            stored = [result.sample.images[0].size / row.ratio for row in rows]
+            stored = [result.storage_sample.images[0].size / row.ratio for row in rows]
             axes.plot(stored, psnrs, **_STYLES[method])
     axes.set_ylabel(f"PSNR of {'held-out' if held_out else 'fitted'} images (dB)")
     _finish(axes, "Numbers stored for each image, basis included")
