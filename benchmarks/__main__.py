@@ -34,7 +34,7 @@ def row(case):
     ratio = min(times.values()) / ours if times else None
     verdict = ""
     if ratio and case.target:
-        verdict = f"{case.target:.2g}x" + ("" if ratio >= case.target else " **missed**")
+        verdict = f"{case.target:.3g}x" + ("" if ratio >= case.target else " **missed**")
     note = case.check(result, {name: got for name, (_, got) in timed.items()}) if case.check else ""
     del result, timed
     memory = f"{peak_bytes(case.ours) / 1e6:.0f}"

@@ -11,5 +11,7 @@ from .estimators.methods import Eigenimage as Eigenimage
 from .estimators.methods import TwoDPCA as TwoDPCA
 from .estimators.methods import TwoStage as TwoStage
 from .estimators.recognizer import Recognizer as Recognizer
+from .evaluation.comparison import compare as compare
 from .files import read_stack as read_stack
 from .io.writing import write_stack as write_stack
+from .report.comparison import write_report as write_report

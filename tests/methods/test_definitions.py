@@ -12,9 +12,9 @@ from sklearn.exceptions import ConvergenceWarning
 from tensorly.decomposition import partial_tucker
 
 from eigenimage import E2DPCA, GLRAM, Eigenfaces, Eigenimage, TwoDPCA, TwoStage, psnr
-from eigenimage.core import gram
 from eigenimage.core.moments import moments
 
+KERNEL_CHOICE = "eigenimage.core.gram.has_integer_dot_product"
 DTYPES = ["uint8", "int16", "uint16", "int32", "int64", "float16", "float32", "float64"]
 
 
@@ -43,7 +43,7 @@ def test_eigenimage(dtype, channels):
 def test_8_bit_scatters_are_exact_on_either_kernel(n, h, w, channels, integer_kernel):
     stack = np.random.default_rng(n).choice(np.uint8([0, 1, 254, 255]), (n, h, w, *channels))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(gram, "has_integer_dot_product", lambda: integer_kernel)
+        patch.setattr(KERNEL_CHOICE, lambda: integer_kernel)
         found = moments(stack)
     a = oracles.centred(stack)
     assert_allclose(found.mean, stack.mean(axis=0), rtol=1e-13, atol=1e-12)
@@ -52,7 +52,7 @@ def test_8_bit_scatters_are_exact_on_either_kernel(n, h, w, channels, integer_ke
 
 
 def test_integer_sums_do_not_wrap(monkeypatch):
-    monkeypatch.setattr(gram, "has_integer_dot_product", lambda: True)
+    monkeypatch.setattr(KERNEL_CHOICE, lambda: True)
     stack = np.zeros((600_000, 1, 1), np.uint8)
     stack[0] = 255
     assert_allclose(moments(stack).energy, 255**2 * (1 - 1 / len(stack)))

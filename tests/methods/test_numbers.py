@@ -40,6 +40,13 @@ def test_spectrum_is_as_in_float64(model, name):
     )
 
 
+def test_dark_first_frames_cost_no_digits():
+    stack = np.random.default_rng(0).integers(60_000, 60_100, (20_000, 8, 8), dtype=np.uint16)
+    stack[:16] = 0
+    (values, _), _ = oracles.eigenimage(stack, 1, 1)
+    assert_allclose(Eigenimage(1).fit(stack).spectrum_["left"], values / 19_999, rtol=1e-5)
+
+
 def test_black_against_white():
     stack = np.repeat(np.uint8([0, 255]), 500)[:, None, None] * np.ones((8, 8), np.uint8)
     model = Eigenimage((2, 2)).fit(stack)

@@ -15,7 +15,7 @@ from .arrays import (
     is_device_array,
     namespace,
 )
-from .blocks import collect, derive
+from .blocks import CACHE_PIXELS, collect, derive
 from .fold import NO_FOLD, Fold
 from .moments import Moments
 from .projector import Projector, Step
@@ -155,6 +155,11 @@ class Basis:
         second = self.second and self.second._about_zero()
         return replace(self, mean=np.zeros(self.mean.shape[:2]), second=second)
 
+    @property
+    def piece(self) -> int:
+        """The images to work on at once: a cache's worth, or enough to repay a large basis."""
+        return max(1, max(CACHE_PIXELS, 8 * self.size) // self.mean.size)
+
     def projector(self, block: Array) -> Projector:
         """This basis in the floats, and on the device, that suit the block."""
         if is_device_array(block):
@@ -174,15 +179,15 @@ class Basis:
 
     def _map(self, step: Step, stack: Stack, shape: tuple[int, ...], lazy: bool) -> Array:
         basis = self.without_history() if is_dask(stack) else self
-        mapped = derive(stack, partial(_map_block, basis, step), shape, float_dtype(stack))
+        mapped = derive(
+            stack, partial(_take_step, basis, step), shape, float_dtype(stack), self.piece
+        )
         return mapped if lazy or is_dask(mapped) else collect(mapped)
 
 
-def _map_block(basis: Basis, step: Step, block: Array) -> Array:
-    xp, projector = namespace(block), basis.projector(block)
-    results = [step(projector, block[span, ...]) for span in projector.pieces(block)]
-    result = xp.concat(results) if len(results) > 1 else results[0]
-    return xp.astype(result, getattr(xp, float_dtype(block).name), copy=False)
+def _take_step(basis: Basis, step: Step, piece: Array) -> Array:
+    xp, result = namespace(piece), step(basis.projector(piece), piece)
+    return xp.astype(result, getattr(xp, float_dtype(piece).name), copy=False)
 
 
 def _checked(given: Any, shape: tuple[int, ...], what: str) -> Stack:

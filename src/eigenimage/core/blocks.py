@@ -18,14 +18,19 @@ from .threads import MOST_THREADS, map_threads
 T = TypeVar("T")
 Terms: TypeAlias = Sequence[Array]
 
-CACHE_PIXELS = 2**17
-"""A piece that stays in a core's own cache, as floats, between one product and the next."""
+CACHE_PIXELS = 2**18
+"""A piece that stays in the cache, as floats, between one product and the next."""
 BLOCK_PIXELS = 2**20
 """A block, which one thread reads and works through."""
 DEVICE_PIXELS = 2**26
 """A block on a device: large enough to hide the cost of launching kernels."""
 THREAD_BUDGET = 128 * 2**20
 """The bytes that all threads' blocks and results may take together."""
+
+
+# glibc hands freed pieces back to the kernel, and faults them in again, at a third of a fit's time.
+# It stops once it has seen a larger array freed (mallopt(3), M_MMAP_THRESHOLD).
+np.empty(30 * 2**20, np.uint8)
 
 
 def block_size(stack: Stack, pixels: int = BLOCK_PIXELS) -> int:
@@ -35,16 +40,18 @@ def block_size(stack: Stack, pixels: int = BLOCK_PIXELS) -> int:
         return block_size(stack.source, int(pixels / max(1, growth)))
     size = images_in(max(pixels, DEVICE_PIXELS) if is_device_array(stack) else pixels, stack.shape)
     chunk = getattr(stack, "chunk", None)
-    if not isinstance(chunk, int):  # in PyTorch and xarray it is a method
-        return size
-    return max(1, size // chunk) * chunk
+    if isinstance(chunk, int) and chunk > 1:  # in PyTorch and xarray it is a method
+        return max(1, size // chunk) * chunk
+    # Equal blocks, a power of two of them, keep the threads busy to the end.
+    return -(-stack.shape[0] // 2 ** (-(-stack.shape[0] // size) - 1).bit_length())
 
 
-def pieces(block: Array, image_size: int | None = None) -> list[slice]:
-    """Cut a block into cache-sized pieces. A device is fastest on the whole."""
+def pieces(block: Array, size: int | None = None) -> list[slice]:
+    """Cut a block into runs of `size`, cache-sized by default. A device is fastest on the whole."""
     count = block.shape[0]
-    size = max(1, CACHE_PIXELS // (image_size or math.prod(block.shape[1:])))
-    return spans(count, count if is_device_array(block) else size)
+    return spans(
+        count, count if is_device_array(block) else size or images_in(CACHE_PIXELS, block.shape)
+    )
 
 
 def _map_spans(
@@ -52,8 +59,9 @@ def _map_spans(
 ) -> Iterator[T]:
     size = size or block_size(stack)
     held += size * math.prod(stack.shape[1:]) * 8
+    most = getattr(_origin(stack), "most_threads", MOST_THREADS)
     on_device = is_device_array(_origin(stack))
-    threads = 1 if on_device else min(MOST_THREADS, THREAD_BUDGET // held + 1)
+    threads = 1 if on_device else min(most, THREAD_BUDGET // held + 1)
     blocks = spans(stack.shape[0], size)
     return tracked(map_threads(function, blocks, threads), len(blocks))
 
@@ -111,6 +119,8 @@ class Derived:
     function: Callable[[Array], Array]
     image_shape: tuple[int, ...]
     dtype: np.dtype[Any]
+    piece: int | None = None
+    """The most images that `function` should be given at once, for them to stay in the cache."""
     first: int = 0
     """The number by which errors call the source's first image."""
 
@@ -123,19 +133,33 @@ class Derived:
 
     def __getitem__(self, index: int | slice) -> Array:
         if isinstance(index, slice):
-            return self.function(read_finite(self.source, index, self.first))
+            results = list(self.pieces(index))
+            return namespace(results[0]).concat(results) if len(results) > 1 else results[0]
         index = range(len(self))[index]
         return self[index : index + 1][0, ...]
+
+    def pieces(self, span: slice) -> Iterator[Array]:
+        block = read_finite(self.source, span, self.first)
+        if self.piece is None or is_device_array(block) or not len(block):
+            yield self.function(block)
+        else:
+            yield from (self.function(block[part]) for part in spans(len(block), self.piece))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return np.asarray(to_host(collect(self)), dtype)
 
 
 def derive(
-    stack: Stack, function: Callable[[Array], Array], image_shape: tuple[int, ...], dtype: DTypeLike
+    stack: Stack,
+    function: Callable[[Array], Array],
+    image_shape: tuple[int, ...],
+    dtype: DTypeLike,
+    piece: int | None = None,
 ) -> Stack:
     """`function` of every block, lazily: a Dask array for a Dask array, else a `Derived`."""
-    lazy = partial(Derived, function=function, image_shape=image_shape, dtype=np.dtype(dtype))
+    lazy = partial(
+        Derived, function=function, image_shape=image_shape, dtype=np.dtype(dtype), piece=piece
+    )
     if is_dask(stack):
         from .cluster import map_chunks
 
@@ -166,7 +190,9 @@ def collect(stack: Stack) -> Array:
     whole = np.empty(stack.shape, stack.dtype)
 
     def fill(span: slice) -> None:
-        whole[span] = to_host(read(stack, span))
+        start = span.start
+        for part in stack.pieces(span) if isinstance(stack, Derived) else [read(stack, span)]:
+            whole[start : (start := start + len(part))] = to_host(part)
 
     deque(_map_spans(fill, stack), maxlen=0)
     return whole

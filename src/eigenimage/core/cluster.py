@@ -29,6 +29,8 @@ def whole_images(array: Any) -> Any:
         array = array.copy().compute_chunk_sizes()
     if any(count > 1 for count in array.numblocks[1:]):
         array = array.rechunk(("auto", *[-1] * (array.ndim - 1)), block_size_limit=2**26)
+    if 0 in array.chunks[0] and array.size:
+        array = array.rechunk({0: tuple(filter(None, array.chunks[0]))})
     return array
 
 
@@ -54,12 +56,12 @@ def _on_worker(function: Callable[..., Any], chunk: Any, first: int) -> Any:
 
 
 def _each_chunk(function: Callable[..., Any], array: Any) -> list[tuple[Any, int]]:
-    """A task and a count of images for each chunk that has any."""
+    """A task and a count of images for each chunk."""
     # As its own node, a function and the basis inside it cross the network once to a worker.
     shared = delayed([function], traverse=False)[0]
     counts = array.chunks[0]
     chunks = zip(array.to_delayed().ravel(), accumulate(counts, initial=0), counts, strict=False)
-    return [(delayed(_on_worker)(shared, chunk, first), n) for chunk, first, n in chunks if n]
+    return [(delayed(_on_worker)(shared, chunk, first), n) for chunk, first, n in chunks]
 
 
 def sum_chunks(function: Callable[..., T], add: Callable[[Any, Any], Any], array: Any) -> T:

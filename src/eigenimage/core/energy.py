@@ -7,7 +7,7 @@ import numpy as np
 
 from .arrays import Array, Floats, namespace, to_host
 from .basis import Basis
-from .blocks import BLOCK_PIXELS, is_small, sum_blocks
+from .blocks import BLOCK_PIXELS, is_small, pieces, sum_blocks
 from .fold import to_planes
 from .quality import squared_norm
 from .stack import Stack, images_in, read
@@ -25,7 +25,7 @@ def coefficient_energies(basis: Basis, stack: Stack) -> Floats:
 def _squares(basis: Basis, block: Array) -> list[Array]:
     xp, projector = namespace(block), basis.projector(block)
     total = 0.0
-    for span in projector.pieces(block):
+    for span in pieces(block, basis.piece):
         planes = xp.astype(to_planes(projector.project(block[span, ...])), xp.float64, copy=False)
         planes *= planes
         total += xp.sum(planes, axis=(0, 1))
@@ -41,7 +41,7 @@ def measured_share(basis: Basis, stack: Stack) -> float:
 def _errors(basis: Basis, block: Array) -> list[Array]:
     xp, projector = namespace(block), basis.projector(block)
     residual = total = 0.0
-    for span in projector.pieces(block):
+    for span in pieces(block, basis.piece):
         images = xp.astype(block[span, ...], xp.float64)
         residual += squared_norm(images - projector.reconstruct(block[span, ...]))
         total += squared_norm(to_planes(images) - projector.mean)

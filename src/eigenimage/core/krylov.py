@@ -8,8 +8,9 @@ import numpy as np
 from .arrays import Array, Floats, beside, centred, namespace, require_memory
 from .blocks import sum_blocks
 from .fold import Fold, from_planes, to_planes
+from .gram import has_left_float32
 from .moments import rough_mean
-from .spectrum import Axes, leading, orthonormal, signed
+from .spectrum import Axes, has_settled, leading, orthonormal, signed
 from .stack import Stack
 
 SPARE = 16
@@ -58,7 +59,7 @@ def krylov(stack: Stack, fold: Fold, count: int) -> Found:
         small[-width:] = small[:, -width:].T
         energies, weights = leading(small, count)
         gain, kept = energies.sum() - kept, energies.sum()
-        converged = gain <= TOLERANCE * (energy - kept) + 1e-7 * energy
+        converged = has_settled(gain, kept, energy, TOLERANCE)
         if converged or len(blocks) == min(MOST_PASSES, length // width):
             break
         block = _new_directions(product, blocks)
@@ -67,7 +68,7 @@ def krylov(stack: Stack, fold: Fold, count: int) -> Found:
     vectors = sum(earlier @ part for earlier, part in zip(blocks, parts, strict=True))
     mean = origin + from_planes(total[None], origin.ndim == 3)[0] / n
     axes = Axes(energies, signed(orthonormal(np.asarray(vectors))))
-    return Found(mean, max(0.0, float(energy)), axes, len(blocks), bool(converged))
+    return Found(mean, max(0.0, float(energy)), axes, len(blocks), converged)
 
 
 def _block_terms(images: Array, origin: Floats, fold: Fold, block: Floats) -> list[Array]:
@@ -75,8 +76,12 @@ def _block_terms(images: Array, origin: Floats, fold: Fold, block: Floats) -> li
     xp = namespace(images)
     planes = centred(to_planes(images), origin)
     lines = xp.reshape(fold.oriented(fold.apply(planes)), (-1, len(block)))
+    with np.errstate(over="ignore"):
+        squares = xp.vecdot(lines, lines)
+    if xp is np and has_left_float32(squares):
+        return _block_terms(images.astype(np.float64), origin, fold, block)
     product = ((lines @ beside(block, lines)).mT @ lines).mT
-    terms = product, xp.sum(planes, axis=0), xp.sum(xp.vecdot(lines, lines), dtype=xp.float64)
+    terms = product, xp.sum(planes, axis=0), xp.sum(squares, dtype=xp.float64)
     return [xp.astype(xp.asarray(term), xp.float64) for term in terms]
 
 

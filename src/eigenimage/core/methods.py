@@ -7,14 +7,14 @@ from numbers import Integral, Real
 
 from .arrays import Array, Floats, namespace
 from .basis import Basis, History
-from .blocks import held_if_small, sum_blocks
+from .blocks import held_if_small, pieces, sum_blocks
 from .energy import share_of
 from .fold import Fold, to_planes
 from .gram import gram
 from .moments import moments
 from .principal import principal
 from .ranks import Components, Rule, check_limit, keep, keep_signal, noise_ceiling, parse
-from .spectrum import leading
+from .spectrum import has_settled, leading
 from .stack import Stack, size_text
 
 
@@ -24,7 +24,8 @@ def eigenimage(
     """Fit the eigenimages l_i r_jᵀ, also known as (2D)²PCA: L from Σ AAᵀ and R from Σ AᵀA."""
     wanted = _two_ranks(stack, n_components)
     stack = held_if_small(stack)
-    return keep(_all_eigenimages(stack, earlier), wanted, stack)
+    ranks = wanted if isinstance(wanted, tuple) else None
+    return keep(_eigenimages(stack, ranks, earlier), wanted, stack)
 
 
 def two_dpca(
@@ -65,9 +66,13 @@ def glram(
     """Fit GLRAM: from the eigenimages, alternate L from Σ A R RᵀAᵀ and R from Σ AᵀL LᵀA."""
     wanted = _two_ranks(stack, n_components)
     stack = held_if_small(stack)
-    full = _all_eigenimages(stack)
-    start = full.truncated(*wanted) if isinstance(wanted, tuple) else keep(full, wanted, stack)
-    return _alternate(start, stack, tol, max_iter)
+    if isinstance(wanted, tuple):  # the first step replaces L, so R is start enough
+        found = moments(stack, ("rows",))
+        right = leading(found.scatters["rows"], wanted[1])
+        start = Basis(found.mean, found.count, found.energy, right_axes=right)
+        return _alternate(start, wanted, stack, tol, max_iter)
+    start = keep(_eigenimages(stack), wanted, stack)
+    return _alternate(start, start.ranks, stack, tol, max_iter)
 
 
 def two_stage(
@@ -84,8 +89,8 @@ def two_stage(
         rule = min(1.0, wanted / first.share)
     else:
         k = wanted[0] if isinstance(wanted, tuple) else None
-        start, variance = keep_signal(_all_eigenimages(stack), stack, least=k or 1)
-        first = _alternate(start, stack, tol, max_iter)
+        start, variance = keep_signal(_eigenimages(stack), stack, least=k or 1)
+        first = _alternate(start, start.ranks, stack, tol, max_iter)
         vectors = first.count * math.prod(stack.shape[3:])
         rule = k or noise_ceiling(variance, vectors, math.prod(first.ranks))
     coefficients = held_if_small(first.project(stack, lazy=True))
@@ -101,34 +106,36 @@ def _two_ranks(stack: Stack, n_components: Components) -> tuple[int, ...] | floa
     return wanted
 
 
-def _all_eigenimages(stack: Stack, earlier: History | None = None) -> Basis:
+def _eigenimages(
+    stack: Stack, ranks: tuple[int, ...] | None = None, earlier: History | None = None
+) -> Basis:
+    p, q = ranks or stack.shape[1:3]
     found = moments(stack)
     if earlier and earlier.moments:
         found += earlier.moments
-    left, right = leading(found.scatters["columns"]), leading(found.scatters["rows"])
+    left, right = leading(found.scatters["columns"], p), leading(found.scatters["rows"], q)
     return Basis(found.mean, found.count, found.energy, left, right, history=History(found))
 
 
-def _alternate(basis: Basis, stack: Stack, tol: float, max_iter: int) -> Basis:
-    """Sweep until the new R lowers the residual by no more than `tol` of it."""
+def _alternate(
+    basis: Basis, ranks: tuple[int, ...], stack: Stack, tol: float, max_iter: int
+) -> Basis:
+    """Renew L and R in turn, until a step lowers the residual by no more than `tol` of it."""
     if not (isinstance(tol, Real) and tol >= 0 and isinstance(max_iter, Integral) and max_iter > 0):
         raise ValueError(f"Need tol ≥ 0 and a whole max_iter ≥ 1, got {tol!r} and {max_iter!r}.")
-    p, q = basis.ranks
-    basis = replace(basis, history=None, converged=False)
-    while not basis.converged and basis.sweeps < max_iter:
-        left = leading(_free_scatter(replace(basis, left_axes=None), stack), p)
-        right = leading(_free_scatter(replace(basis, left_axes=left, right_axes=None), stack), q)
-        kept = right.energies.sum()
-        rounding = 1e-7 * basis.energy
-        basis = replace(
-            basis,
-            left_axes=left,
-            right_axes=right,
-            share=share_of(kept, basis.energy),
-            sweeps=basis.sweeps + 1,
-            converged=bool(kept - left.energies.sum() <= tol * (basis.energy - kept) + rounding),
-        )
-    return basis
+    basis, kept = basis.without_history(), -math.inf
+    for step in range(2 * max_iter):
+        if step % 2 == 0:
+            axes = leading(_free_scatter(replace(basis, left_axes=None), stack), ranks[0])
+            basis = replace(basis, left_axes=axes)
+        else:
+            axes = leading(_free_scatter(replace(basis, right_axes=None), stack), ranks[1])
+            basis = replace(basis, right_axes=axes)
+        gain, kept = axes.energies.sum() - kept, axes.energies.sum()
+        if converged := has_settled(gain, kept, basis.energy, tol):
+            break
+    share = share_of(kept, basis.energy)
+    return replace(basis, share=share, sweeps=step // 2 + 1, converged=converged)
 
 
 def _free_scatter(one_sided: Basis, stack: Stack) -> Floats:
@@ -139,8 +146,6 @@ def _free_scatter(one_sided: Basis, stack: Stack) -> Floats:
 
 def _free_terms(basis: Basis, block: Array) -> list[Array]:
     xp, projector = namespace(block), basis.projector(block)
-    planes = xp.concat(
-        [to_planes(projector.project(block[s, ...])) for s in projector.pieces(block)]
-    )
+    planes = xp.concat([to_planes(projector.project(block[s, ...])) for s in pieces(block)])
     lines = planes if basis.right is None else planes.mT
     return [gram(xp.reshape(lines, (1, -1, lines.shape[-1])).mT)]

@@ -1,6 +1,5 @@
 """Count, mean and scatters: all that a one-pass method needs of a stack, and they merge."""
 
-import math
 from dataclasses import dataclass
 from functools import partial
 
@@ -46,8 +45,7 @@ class Moments:
 
 def moments(stack: Stack, sides: tuple[Side, ...] = BOTH_SIDES, fold: Fold = NO_FOLD) -> Moments:
     """Gather the moments in one pass."""
-    count, h, w = stack.shape[:3]
-    lengths = dict(zip(BOTH_SIDES, fold.shape(h, w), strict=True))
+    lengths = dict(zip(BOTH_SIDES, fold.shape(*stack.shape[1:3]), strict=True))
     size = sum(lengths[side] ** 2 for side in sides)
     require_memory(
         48 * size,
@@ -55,28 +53,48 @@ def moments(stack: Stack, sides: tuple[Side, ...] = BOTH_SIDES, fold: Fold = NO_
         "Use smaller images, or a method with shorter lines.",
     )
     if numpy_dtype(stack) == np.uint8:
-        origin = np.full((math.prod(stack.shape[3:]), *fold.shape(h, w)), float(MIDPOINT))
-    else:
-        origin = fold.apply(to_planes(rough_mean(stack)[None]))[0]
+        return _about(None, stack, sides, fold, size)
+    origin = rough_mean(stack)
+    found = _about(origin, stack, sides, fold, size)
+    # Had the first images been unlike all the rest, their distance would have cost digits.
+    if found.count * np.sum((found.mean - origin) ** 2) > 16 * found.energy > 0:
+        return _about(_exactly_held(found.mean, stack), stack, sides, fold, size)
+    return found
+
+
+def _about(
+    origin: Floats | None, stack: Stack, sides: tuple[Side, ...], fold: Fold, size: int
+) -> Moments:
+    """Sum the products about an origin that all blocks share, and then move it to the mean."""
+    count, h, w = stack.shape[:3]
+    origin = None if origin is None else fold.apply(to_planes(origin[None]))[0]
     terms = partial(_block_terms, origin=origin, sides=sides, fold=fold)
     total, *about_origin = sum_blocks(terms, stack, result_size=size)
     scatters = {
         side: scatter - _scatter(total, side) / count
         for side, scatter in zip(sides, about_origin, strict=True)
     }
-    mean = from_planes(fold.undo(origin + total / count, h, w)[None], len(stack.shape) == 4)[0]
+    planes = total / count + (MIDPOINT if origin is None else origin)
+    mean = from_planes(fold.undo(planes, h, w)[None], len(stack.shape) == 4)[0]
     return Moments(count, np.ascontiguousarray(mean), scatters, fold)
 
 
 def rough_mean(stack: Stack) -> Floats:
     """An image near the mean, to subtract before multiplying so that float32 keeps its digits."""
     count = min(stack.shape[0], 16, images_in(2**22, stack.shape))
-    mean = to_host(read_finite(stack, slice(0, count))).mean(axis=0, dtype=np.float64)
-    rough: Floats = mean.astype(float_dtype(stack)).astype(np.float64)
-    return rough
+    first = to_host(read_finite(stack, slice(0, count)))
+    return _exactly_held(first.mean(axis=0, dtype=np.float64), stack)
 
 
-def _block_terms(block: Array, origin: Floats, sides: tuple[Side, ...], fold: Fold) -> list[Array]:
+def _exactly_held(image: Floats, stack: Stack) -> Floats:
+    """The nearest image that subtracts from the stack's pixels without rounding."""
+    whole = image if numpy_dtype(stack).kind == "f" else image.round()
+    return whole.astype(float_dtype(stack)).astype(np.float64)
+
+
+def _block_terms(
+    block: Array, origin: Floats | None, sides: tuple[Side, ...], fold: Fold
+) -> list[Array]:
     return sums_and_scatters(fold.apply(to_planes(block)), origin, sides)
 
 

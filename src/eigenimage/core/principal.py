@@ -96,7 +96,9 @@ def _by_gram(images: Array, rule: Rule, fold: Fold) -> Basis:
     xp = namespace(images)
     count, length = _lines(images, fold)
     require_memory(48 * count**2, f"PCA of {count:,} vectors", "Ask for fewer components.")
-    mean = to_host(xp.sum(images, axis=0, dtype=xp.float64)) / images.shape[0]
+    # Narrow sums are three times as fast, and cannot wrap for this few images.
+    wide = np.uint32 if xp is np and images.dtype.char in "BH" and count < 2**16 else xp.float64
+    mean = to_host(xp.sum(images, axis=0, dtype=wide)) / images.shape[0]
     lines, mean_lines = (fold.oriented(fold.apply(to_planes(x))) for x in (images, mean[None]))
     slabs = spans(length, length if is_device_array(images) else EXACT_DEPTH)
 
@@ -113,8 +115,10 @@ def _by_gram(images: Array, rule: Rule, fold: Fold) -> Basis:
         return to_host(values.mT @ beside(weights, values)).astype(np.float64)
 
     vectors = np.concat(list(map_threads(directions, slabs)))
-    missing = (0, max(0, rule - count) if isinstance(rule, int) else 0)
-    axes = Axes(np.pad(energies, missing), signed(orthonormal(np.pad(vectors, ((0, 0), missing)))))
+    if isinstance(rule, int) and rule > count:  # an early batch: any directions will do for now
+        energies = np.pad(energies, (0, rule - count))
+        vectors = np.pad(vectors, ((0, 0), (0, rule - count)))
+    axes = Axes(energies, signed(orthonormal(vectors)))
     basis = _basis(mean, images.shape[0], float(np.trace(products)), axes, fold)
     kept_images = to_host(images).copy() if _bytes(images) <= HELD_BYTES else None
     return replace(basis, history=None if kept_images is None else History(images=kept_images))

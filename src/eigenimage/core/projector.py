@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from .arrays import Array, beside, centred, namespace, to_host
-from .blocks import CACHE_PIXELS, pieces
 from .fold import from_planes, to_planes
 
 if TYPE_CHECKING:
@@ -25,12 +24,6 @@ class Projector:
         self.mean = beside(mean, like)
         # What float32 drops of a large mean is taken off the coefficients instead.
         self.offset = self._forward(beside(mean - to_host(self.mean), like))
-        self.is_small = basis.size < CACHE_PIXELS // 2
-        self.image_size = basis.mean.size
-
-    def pieces(self, block: Array) -> list[slice]:
-        """Cache-sized pieces, unless the basis would crowd them out of the cache anyway."""
-        return pieces(block, self.image_size if self.is_small else 1)
 
     def project(self, images: Array) -> Array:
         planes = self._forward(centred(to_planes(images), self.mean))

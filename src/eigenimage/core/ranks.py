@@ -70,7 +70,7 @@ def count_for(rule: Rule, axes: Axes, energy: float) -> int | None:
 
 
 def keep(full: Basis, wanted: tuple[int, ...] | float | str, stack: Stack) -> Basis:
-    """Cut a complete two-sided basis down to what is wanted."""
+    """Cut a two-sided basis, which is complete unless the ranks are explicit, to what is wanted."""
     if isinstance(wanted, tuple):
         return with_share(full.truncated(*wanted), stack)
     has_all_images = stack.shape[0] == full.count

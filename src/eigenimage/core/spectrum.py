@@ -46,10 +46,15 @@ def leading(scatter: Floats, count: int | None = None) -> Axes:
     return Axes(np.maximum(values[::-1][:count], 0), signed(vectors[:, ::-1][:, :count]))
 
 
+def has_settled(gain: float, kept: float, energy: float, tolerance: float) -> bool:
+    """Whether a step gained no more than `tolerance` of the residual, or than rounding could."""
+    return bool(gain <= tolerance * (energy - kept) + 1e-7 * energy)
+
+
 def signed(vectors: Floats) -> Floats:
     """Make each column's largest entry positive: the first, where several nearly tie."""
-    sizes = np.abs(vectors)
-    deciding = np.argmax(sizes >= 0.999 * sizes.max(axis=0), axis=0)
+    sizes = np.abs(vectors.T, order="C")
+    deciding = np.argmax(sizes >= 0.999 * sizes.max(axis=1, keepdims=True), axis=1)
     return np.multiply(vectors, np.sign(vectors[deciding, range(len(deciding))]), order="C")
 
 

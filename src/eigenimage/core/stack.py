@@ -14,8 +14,8 @@ MOST_CHANNELS = 16
 class Stack(Protocol):
     """Images shaped (n, h, w), or (n, h, w, c) in colour, in memory or not.
 
-    A stack may also have `names`, which errors quote, and `chunk`, the number of images that it
-    prefers to give at once.
+    A stack may also have `names`, which errors quote; `chunk`, the number of images that it
+    prefers to give at once; and `most_threads`, if reading it takes much memory.
     """
 
     @property

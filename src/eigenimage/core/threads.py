@@ -78,6 +78,9 @@ def map_threads(
         return
     with single_blas_thread as allowed:
         threads = min(most, allowed)
+        if threads == 1:
+            yield from map(function, items)
+            return
         pool = ThreadPoolExecutor(
             threads, initializer=setattr, initargs=(_this_thread, "is_worker", True)
         )

@@ -1,0 +1,111 @@
+"""Dask arrays, on a cluster of worker processes."""
+
+import os
+import signal
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from oracles import assert_same_basis, family, images
+from sklearn.base import clone
+
+from eigenimage import Eigenfaces, Eigenimage, psnr, write_stack
+from eigenimage.core import principal
+
+da = pytest.importorskip("dask.array")
+distributed = pytest.importorskip("distributed")
+pytestmark = pytest.mark.xdist_group("cluster")
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(host="127.0.0.1", **options) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(cluster):
+    with distributed.Client(cluster) as client:
+        client.wait_for_workers(2)
+        yield client
+
+
+@pytest.mark.parametrize("model", [*family(), Eigenimage(0.9)], ids=repr)
+def test_results_equal_one_processs_and_are_lazy(client, model):
+    stack = images(100)
+    given = da.from_array(stack, chunks=((1, 0, 49, 50), -1, -1))
+    found, expected = clone(model).fit(given), clone(model).fit(stack)
+    assert_same_basis(found.basis_, expected.basis_)
+    assert_allclose(found.kept_share_, expected.kept_share_)
+    features, rebuilt = found.transform(given), found.reconstruct(given)
+    assert isinstance(features, da.Array)
+    assert isinstance(rebuilt, da.Array)
+    assert_allclose(features.compute(), expected.transform(stack), atol=1e-7)
+    assert_allclose(found.inverse_transform(features).compute(), expected.reconstruct(stack))
+    assert_allclose(psnr(given, rebuilt), psnr(stack, expected.reconstruct(stack)))
+
+
+@pytest.mark.parametrize("chunking", ["split images", "unknown sizes", "flat", "many"])
+def test_any_chunking(client, chunking):
+    stack = images(100, dtype="uint8")
+    given = {
+        "split images": da.from_array(stack, (30, 5, 4)),
+        "unknown sizes": da.from_array(stack, 30)[da.ones(100, dtype=bool, chunks=30)],
+        "flat": da.from_array(stack.reshape(100, -1), (30, 50)),
+        "many": da.from_array(stack, (1, -1, -1)),
+    }[chunking]
+    model, expected = (
+        Eigenimage((4, 3), image_shape=(12, 9)).fit(given),
+        Eigenimage((4, 3)).fit(stack),
+    )
+    assert_same_basis(model.basis_, expected.basis_)
+    assert_allclose(model.transform(given).compute(), expected.transform(stack), atol=1e-3)
+
+
+def test_the_iterative_solver(client, monkeypatch):
+    monkeypatch.setattr(principal, "EXACT_SIDE", 100)
+    stack = images(500, 20, 20)
+    found = Eigenfaces(5).fit(da.from_array(stack, (200, -1, -1))).basis_
+    assert found.sweeps > 1
+    assert_same_basis(found, Eigenfaces(5).fit(stack).basis_)
+
+
+def test_a_pixel_that_is_not_finite_is_named(client):
+    stack = images(100)
+    model = Eigenimage(2).fit(stack)
+    stack[77, 0, 0] = np.inf
+    given = da.from_array(stack, (30, -1, -1))
+    for job in (Eigenimage(2).fit, lambda given: model.transform(given).compute()):
+        with pytest.raises(ValueError, match="Image 77"):
+            job(given)
+
+
+@pytest.mark.parametrize("name", ["stack.npy", "stack.tif", "folder"])
+def test_commands(cluster, run, name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_stack(name, images(20, dtype="uint8"))
+    reports = []
+    for prefix, *options in (["here"], ["there", "--scheduler", cluster.scheduler_address]):
+        model, options = f"{prefix}.model", [*options, "--json"]
+        assert run("fit", name, "-o", model, "--components", "4x3", *options).json
+        assert run("transform", model, name, "-o", f"{prefix}.npy", *options).json
+        reports.append(run("reconstruct", model, name, "-o", f"{prefix}2.npy", *options).json)
+    assert_allclose(np.load("there.npy"), np.load("here.npy"), atol=1e-3)
+    assert_allclose(reports[1]["psnr"], reports[0]["psnr"], atol=1e-3)
+
+
+def test_a_worker_is_killed_part_way(client, tmp_path):
+    stack = np.tile(images(500, 64, 48, dtype="uint8"), (8, 1, 1))
+    marker = tmp_path / "killed"
+
+    def fatal_once(block, block_id=None):
+        if block_id[0] == 13 and not marker.exists():
+            marker.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return block
+
+    given = da.from_array(stack, (200, -1, -1)).map_blocks(fatal_once, meta=stack[:0])
+    found = Eigenimage((4, 3)).fit(given)
+    assert marker.exists()
+    assert_same_basis(found.basis_, Eigenimage((4, 3)).fit(stack).basis_, 1e-12)
