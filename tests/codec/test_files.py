@@ -55,7 +55,6 @@ def test_an_image_costs_one_chunk(path, small_bands, monkeypatch):
 
 def test_both_directions_stream_in_few_passes(path, monkeypatch):
     monkeypatch.setattr(passes, "BAND_VALUES", 2**17)
-    monkeypatch.setattr("eigenimage.codec.goals.keep_freed_memory", lambda: None)
     monkeypatch.setattr("eigenimage.core.blocks.MOST_THREADS", 2)
     stack = Long(7000)
     tracemalloc.start()

@@ -1,6 +1,6 @@
 """The compressed file. docs/formats/compressed.md specifies it."""
 
-from .goals import compress
+from .compressing import compress
 from .reading import decompress, open_compressed
 from .writing import Compression
 

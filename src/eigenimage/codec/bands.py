@@ -35,14 +35,6 @@ class Scheme:
     """Whether floats are rounded to whole numbers, as integers always are."""
 
 
-def keep_freed_memory() -> None:
-    """Spare each band the page faults of fresh memory, a fifth of its time.
-
-    glibc hands freed memory back once it exceeds twice the largest block that it has seen freed.
-    """
-    np.empty(30 * 2**20, np.uint8)
-
-
 def flat_background(scheme: Scheme) -> Array:
     return np.full((1, 1, 1, 1), scheme.offset + 0.0)  # Adding 0 turns −0 into 0.
 

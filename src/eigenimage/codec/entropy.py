@@ -18,7 +18,7 @@ CLASSES = 25
 LEVELS = 26
 LARGEST = 2**30
 """Magnitudes stay below this."""
-_LOWEST_LEVEL = 6  # Rarer values do not pay for streams of their own.
+_LOWEST_LEVEL = 8  # Rarer values do not pay for streams of their own.
 _CAP = 511  # Keeps the sums of magnitudes within 16 bits.
 
 

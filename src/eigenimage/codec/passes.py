@@ -21,15 +21,15 @@ from .bands import (
 from .entropy import encode_planes
 from .header import Layout
 from .streams import pack_counted
-from .survey import Survey, even_side, read_run
-from .transform import Array, Shape, peak
+from .survey import Survey, read_run
+from .transform import Array, Shape, even_side, peak
 
 BAND_VALUES = 2**20
 
 
 @dataclass
 class Tally:
-    """What some chunks took and lost. Errors are in units of the stack's range, to be squared."""
+    """What some chunks took and lost. Errors are squared in units of the stack's range."""
 
     images: int = 0
     bytes: int = 0

@@ -6,7 +6,7 @@ from .transform import Array
 
 LARGE = 0.6
 """A coefficient of this many steps will likely be kept."""
-THRESHOLD = 0.66
+THRESHOLD = 0.68
 THRESHOLD_PER_BIT = 0.03
 """Added for each halving of the share of large coefficients in a plane."""
 RELIEF = (0.09, 0.15)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from threading import Semaphore
 from typing import Any, overload
 
 import numpy as np
@@ -37,7 +36,6 @@ class CompressedStack(LazyStack):
             shapes = (self._layout.band_shape(1, rows) for rows in self._layout.bands)
             self._backgrounds = [decode_mean(model, shape, self._scheme) for shape in shapes]
             model.finish()
-        self._turns = Semaphore(THREADS)  # However many threads read.
         self._latest: tuple[int, Array] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -77,8 +75,7 @@ class CompressedStack(LazyStack):
         def decode(band: tuple[slice, Cursor, Array]) -> None:
             rows, part, background = band
             shape = layout.band_shape(count, rows)
-            with self._turns:
-                images[:, rows] = decode_band(part, shape, background, self._scheme)
+            images[:, rows] = decode_band(part, shape, background, self._scheme)
             part.finish()
 
         bands = zip(layout.bands, parts, self._backgrounds, strict=True)

@@ -1,8 +1,8 @@
-"""A first pass over a stack, and the small sample that the encoder tries its choices on."""
+"""A first pass over a stack: its range and its mean."""
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,13 +10,7 @@ from ..core.arrays import numpy_dtype, to_host
 from ..core.blocks import map_blocks
 from ..core.stack import Stack, read
 from .header import LARGEST_MEAN, exact_range
-from .transform import LONGEST_SIDE, Array
-
-SAMPLE_VALUES = 2**17
-PATCH_SIDE = 3 * LONGEST_SIDE
-RUN_BYTES = 2**24
-RUN_ROW_VALUES = 2**19
-"""One row of each image in a run holds no more, so that a row of tiles fits in a band."""
+from .transform import Array
 
 
 @dataclass(frozen=True)
@@ -39,6 +33,10 @@ class Survey:
         """Whether float64 can work on these pixels. If not, they are stored verbatim."""
         lowest, highest = exact_range(self.dtype)
         return lowest <= self.low and self.high <= highest and not 0 < self.span < 1e-200
+
+    @property
+    def can_lose(self) -> bool:
+        return self.is_ordinary and self.span > 0
 
 
 def read_run(stack: Stack, span: slice) -> Array:
@@ -69,48 +67,3 @@ def _is_whole(block: Array) -> bool:
         return True
     # No whole number would bring back a −0.
     return bool((block == np.rint(block)).all() and not np.signbit(block[block == 0]).any())
-
-
-class Sample(NamedTuple):
-    """Patches of runs of consecutive images, end to end, and the mean image under each patch."""
-
-    pixels: Array
-    means: Array | None
-    run: int
-    median: float
-
-
-def take_sample(found: Survey) -> Sample:
-    count, height, width, channels = (*found.stack.shape, 1)[:4]
-    fitting = min(RUN_BYTES // (height * found.dtype.itemsize), RUN_ROW_VALUES) // (
-        width * channels
-    )
-    run = even_side(count, min(max(1, fitting), LONGEST_SIDE))
-    rows, columns = (PATCH_SIDE if size > 4 * LONGEST_SIDE else size for size in (height, width))
-    available = count // run * (height // rows) * (width // columns)
-    wanted = min(available, max(3, round(SAMPLE_VALUES / (run * rows * columns * channels))))
-    reads = min(count // run, wanted, 64, max(1, 2**26 // (run * height * width * channels)))
-    pixels, means, patch = [], [], 0
-    for index in range(reads):
-        start = int((index + 0.5) / reads * (count // run)) * run
-        images = read_run(found.stack, slice(start, start + run))
-        while patch < wanted * (index + 1) // reads:
-            # The plastic number's sequence spreads any count of points evenly over a square.
-            top = _place(0.5 + 0.7549 * patch, height - rows)
-            left = _place(0.5 + 0.5698 * patch, width - columns)
-            window = np.s_[:, top : top + rows, left : left + columns]
-            pixels.append(images[window].copy())
-            means += [] if found.mean is None else [found.mean[window]]
-            patch += 1
-    joined = np.concatenate(pixels)
-    median = float(np.sort(joined.ravel()[::17])[joined.size // 34])
-    return Sample(joined, np.concatenate(means) if means else None, run, median)
-
-
-def _place(share: float, room: int) -> int:
-    return int(share % 1 * (room // LONGEST_SIDE + 1)) * LONGEST_SIDE
-
-
-def even_side(size: int, longest: int) -> int:
-    """The side of the fewest equal pieces, none over `longest`, that cover `size`."""
-    return math.ceil(size / math.ceil(size / longest))

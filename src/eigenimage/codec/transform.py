@@ -69,6 +69,11 @@ class Transform:
         return from_planes(planes, shape)
 
 
+def even_side(size: int, longest: int) -> int:
+    """The side of the fewest equal pieces, none over `longest`, that cover `size`."""
+    return math.ceil(size / math.ceil(size / longest))
+
+
 def to_planes(values: Array, tile: Shape, fill: Literal["edge", "constant"] = "edge") -> Array:
     """Cut values into tiles, which may overhang: there the last values repeat, or zeros stand."""
     overhang = [(0, -size % side) for size, side in zip(values.shape, tile, strict=True)]

@@ -12,8 +12,9 @@ from .entropy import encode_planes
 from .header import pack_transform
 from .learning import learn
 from .passes import Tally, errors
-from .survey import Survey, even_side, take_sample
-from .transform import Transform
+from .sample import take_sample
+from .survey import Survey
+from .transform import Transform, even_side
 
 BITS_PER_SQUARED_STEP = 8.0
 """The exchange rate: a quantiser's error, step² / 12, falls by 2 ln 2 of itself for each bit."""

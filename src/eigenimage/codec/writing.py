@@ -7,8 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ..core.quality import decibels
 from ..io.atomic import StrPath
 from ..io.container import Member, container_size, write_container
@@ -109,6 +107,6 @@ class Writer:
 def _summary(loss: Compression, work: Pass) -> dict[str, Any]:
     """What `eigenimage info` shows."""
     count, *image = work.layout.shape
-    stack = {"images": count, "size": image, "dtype": np.dtype(work.scheme.dtype).name}
+    stack = {"images": count, "size": image, "dtype": work.scheme.dtype.name}
     psnr = {"psnr": round(loss.psnr, 3)} if loss.psnr < math.inf else {}
     return {**stack, **psnr, "max_error": loss.max_error}

@@ -1,0 +1,88 @@
+"""`compress`, and the checks on what it is given."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..core.blocks import held_if_small
+from ..core.stack import Stack, as_stack, size_text
+from ..core.threads import single_blas_thread
+from ..io.atomic import StrPath, check_output
+from ..io.lazy import annotations, check_counts
+from ..io.writing import source_paths
+from . import goals, header
+from .survey import survey
+from .writing import Compression, Writer
+
+
+def compress(
+    images: Any,
+    path: StrPath,
+    *,
+    psnr: float | None = None,
+    max_error: float | None = None,
+    ratio: float | None = None,
+    data_range: float | None = None,
+    overwrite: bool = False,
+) -> Compression:
+    """Write a stack as a compressed file, with its names, labels and pixel size.
+
+    Give exactly one of `psnr`, `max_error` and `ratio`.
+
+    Args:
+        images: an array or a lazy stack, shaped (n, h, w) or (n, h, w, c).
+        path: the file to write, by custom ending in .eig.
+        psnr: the decibels that the decoded stack must reach, with at most 0.1 to spare.
+        max_error: the most that any pixel may be off by. 0 loses nothing.
+        ratio: how many times smaller than its pixels the file must be, with at most 2 % to spare.
+        data_range: the peak in the PSNR: by default 255 for 8-bit images, else the stack's range.
+        overwrite: replace an existing file. An input is never replaced.
+    """
+    _check_request(psnr=psnr, max_error=max_error, ratio=ratio, data_range=data_range)
+    stack = as_stack(images)
+    _check_stack(stack)
+    notes = _notes(stack)
+    check_output(path, overwrite=overwrite, inputs=source_paths(images))
+    with single_blas_thread:
+        found = survey(held_if_small(stack))
+        peak = data_range or (255.0 if found.dtype in (np.uint8, np.int8) else found.span)
+        writer = Writer(found, path, overwrite, float(peak), notes)
+        if psnr is not None:
+            return goals.to_psnr(writer, float(psnr))
+        if ratio is not None:
+            return goals.to_ratio(writer, float(ratio))
+        return goals.to_max_error(writer, float(max_error or 0))
+
+
+def _check_request(data_range: float | None, **asked: float | None) -> None:
+    given = {name: value for name, value in asked.items() if value is not None}
+    if len(given) != 1:
+        raise ValueError(
+            "Give exactly one of --psnr, --max-error and --ratio (psnr=, max_error=, ratio=), "
+            f"not {' and '.join(given) or 'none'}. A max error of 0 loses nothing."
+        )
+    for name, value in {**given, "data_range": data_range}.items():
+        least = {"max_error": 0, "ratio": 1}.get(name)
+        if value is not None and not ((least or 0) < value < math.inf or value == least):
+            bound = "above 0" if least is None else f"of {least} or more"
+            raise ValueError(f"{name} must be a finite number {bound}, but it is {value}.")
+
+
+def _notes(stack: Stack) -> dict[str, Any]:
+    notes = annotations(stack)
+    check_counts(stack.shape[0], **notes)
+    kinds = {"names": str, "labels": None, "pixel_size": float}
+    return header.checked_notes({k: np.array(v, kinds[k]).tolist() for k, v in notes.items()})
+
+
+def _check_stack(stack: Stack) -> None:
+    image = stack.shape[1:]
+    if not header.fits(image):
+        raise ValueError(
+            f"Images of {size_text(image)} are too large to compress: the limits are "
+            f"{header.LARGEST_IMAGE:,} values an image, and {header.LONGEST_ROW:,} a row or "
+            "column. Split them."
+        )
+    if getattr(stack.dtype, "itemsize", 0) > 8:
+        raise ValueError(f"A compressed file cannot hold {stack.dtype}. Convert it to float64.")
