@@ -24,7 +24,7 @@ def both_sides_large(count):
                 for vectors in (ours, theirs)
             ]
         residuals = model.basis_.energy - kept
-        return f"{model.basis_.sweeps} passes; residual {residuals[0] / residuals[1]:.6f} of the peer's"
+        return f"{model.basis_.sweeps} passes; {residuals[0] / residuals[1]:.6f} of its residual"
 
     name = f"`Eigenfaces({COMPONENTS}).fit`, {count:,} × 128 × 128 float32"
     yield Case(
@@ -33,7 +33,7 @@ def both_sides_large(count):
         {"randomized `PCA`": lambda: PCA(COMPONENTS, svd_solver="randomized").fit(flat)},
         check=excess,
     )
-    # Its default batch is five times the features, whose SVD would take hours. Small ones are fastest.
+    # Small batches are its fastest; the default, five times the features, takes hours.
     yield Case(
         f"{name}, again",
         lambda: Eigenfaces(COMPONENTS).fit(images),

@@ -121,5 +121,6 @@ class Eigenfaces(OnePassTransformer):
 
 ESTIMATORS = {
     estimator.method: estimator
-    for estimator in (Eigenimage, GLRAM, TwoStage, TwoDPCA, E2DPCA, Eigenfaces)
+    for family in (OnePassTransformer, IterativeTransformer)
+    for estimator in family.__subclasses__()
 }

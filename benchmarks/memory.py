@@ -1,0 +1,36 @@
+"""Peak resident memory of the commands on a stack of 2 GB, and at the large size 20 GB.
+
+The large size needs 60 GB of free disk, and most of an hour.
+"""
+
+import numpy as np
+
+from eigenimage.io.formats.npy import write_array
+
+from .harness import Case, command, made_up, scratch
+
+
+def cases(size):
+    if size == "tiny":
+        return
+    gigabytes = {"usual": 2, "large": 20}[size]
+    stack, model = scratch("huge.npy"), scratch("huge.model")
+    clean, rng = made_up(1000, 256, 256), np.random.default_rng(0)
+    block = (clean + rng.normal(0, 8, clean.shape)).clip(0, 255).astype(np.uint8)
+    count = -(-gigabytes * 10**9 // block.nbytes)
+    blocks = (np.roll(block, turn, axis=2) for turn in range(count))
+    write_array(stack, (count * len(block), 256, 256), block.dtype, blocks)
+    jobs = [
+        ["fit", stack, "--components", "18x18", "-o", model],
+        ["transform", model, stack, "-o", scratch("features.npy")],
+        ["reconstruct", model, stack, "-o", scratch("out.npy")],
+        ["compress", stack, "--psnr", "30", "-o", scratch("out.eig")],
+        ["decompress", scratch("out.eig"), "-o", scratch("out.npy")],
+        ["denoise", stack, "-o", scratch("out.npy")],
+    ]
+    for job in jobs:
+        yield Case(
+            f"`eigenimage {job[0]}`, {gigabytes} GB of 256 × 256 uint8", command(*job, "--force")
+        )
+        scratch("out.npy").unlink(missing_ok=True)
+    stack.unlink()
