@@ -1,8 +1,11 @@
 """Nothing about the test images may raise a score."""
 
+import re
+
 import numpy as np
 import pytest
 
+from eigenimage import psnr
 from eigenimage.evaluation.comparison import compare
 from eigenimage.evaluation.sample import draw_samples
 
@@ -57,6 +60,26 @@ def test_no_image_is_taken_for_one_of_its_own_fold(compared):
     assert np.array_equal(np.bincount(folds), [12] * 5)
     for row in compared.recognition + compared.recognition_curves:
         assert np.all(folds[row.nearest] != folds)
+
+
+def test_a_basis_that_knows_a_sample_by_heart_is_not_advised_for_the_stack():
+    rng = np.random.default_rng(0)
+    images = rng.normal(size=(400, 24, 24))
+    result = compare(images, ratios=[4], max_images=10)
+    assert max(row.fitted_psnr - row.held_out_psnr for row in result.storage) > 1
+    (line,) = result.recommendation
+    (row,) = (row for row in result.storage if f"`fit {row.setting.options}`" in line)
+    rebuilt = row.setting.recipe.fit(images).reconstruct(images)
+    whole = psnr(images, rebuilt, result.storage_sample.data_range)
+    assert whole == pytest.approx(float(re.search(r"about (\S+) dB", line)[1]), abs=1)
+
+
+def test_advice_for_a_stack_warns_where_it_fails_new_images(labelled):
+    rng = np.random.default_rng(0)
+    few = labelled(6, 1, (24, 24))[0][np.r_[:6, [0] * 30]] + rng.normal(size=(36, 24, 24))
+    (line,) = compare(few, ratios=[5]).recommendation
+    assert "eigenfaces" in line.partition("New images get")[0]
+    assert "eigenimage" in line.partition("New images get")[2]
 
 
 def test_pixels_are_advised_where_they_clearly_beat_the_self_tuned_recogniser():

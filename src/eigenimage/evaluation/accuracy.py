@@ -42,11 +42,14 @@ class Scores:
     """What every setting answered in every fold."""
 
     def __init__(self, sample: Sample, trials: Iterable[Trial]) -> None:
-        self.sample, self.codes = sample, sample.codes
-        self.folds = sample.scored_folds
+        self.sample, self.folds = sample, sample.scored_folds
         self.neighbours: dict[int | None, dict[Setting, Indices]] = defaultdict(dict)
-        for trial in trials:
-            self.neighbours[trial.job.fold] |= trial.neighbours
+        self.hits: dict[int | None, Counter[Setting]] = defaultdict(Counter)
+        for job, _, neighbours in trials:
+            self.neighbours[job.fold] |= neighbours
+            for setting, found in neighbours.items():
+                right = (sample.codes[found] == sample.codes) & (sample.folds != job.fold)
+                self.hits[job.fold][setting] = int(right.sum())
 
     def chosen(self, method: str, folds: Iterable[int]) -> Setting:
         """The setting under which most training images, left out in turn, find their label."""
@@ -61,7 +64,7 @@ class Scores:
 
     def leanest(self, methods: Iterable[str]) -> str:
         """The method with the fewest numbers, of those within a standard error of the best."""
-        hits, count = self._hits(self.folds), len(self.codes)
+        hits, count = self._hits(self.folds), len(self.sample.images)
         settings = [self.chosen(method, self.folds) for method in methods]
         found = {setting: hits[setting] / (len(self.folds) - 1) for setting in settings}
         best = max(found.values())
@@ -72,9 +75,7 @@ class Scores:
     def _hits(self, folds: Iterable[int]) -> Counter[Setting]:
         hits = Counter[Setting]()
         for fold in folds:
-            training = self.sample.folds != fold
-            for setting, found in self.neighbours[fold].items():
-                hits[setting] += int(np.sum((self.codes[found] == self.codes) & training))
+            hits.update(self.hits[fold])
         return hits
 
     def curve(self, setting: Setting) -> list[Accuracy]:

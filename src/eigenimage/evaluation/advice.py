@@ -9,13 +9,13 @@ from .accuracy import Accuracy
 from .sample import Sample
 from .storage import Storage
 
-NEGLIGIBLE_DB = 0.1
+NEGLIGIBLE_DB, VISIBLE_DB = 0.1, 1.0
 
 
-def storer(rows: list[Storage]) -> Storage:
+def storer(rows: list[Storage], held_out: bool) -> Storage:
     """Of one target's rows, the simplest method that is as good as the best."""
-    best = max(row.fitted_psnr for row in rows)
-    return next(row for row in rows if row.fitted_psnr >= best - NEGLIGIBLE_DB)
+    psnrs = np.array([row.held_out_psnr if held_out else row.fitted_psnr for row in rows])
+    return rows[np.argmax(psnrs >= psnrs.max() - NEGLIGIBLE_DB)]
 
 
 def recogniser(features: Accuracy, tuned: Accuracy) -> Accuracy:
@@ -29,18 +29,25 @@ def is_clearly_better(one: Accuracy, other: Accuracy) -> bool:
     return wins - losses > 2 * math.sqrt(wins + losses)
 
 
-def for_storage(storage: list[Storage], targets: list[float]) -> list[str]:
-    lines = []
-    for target in targets:
-        if rows := [row for row in storage if row.target == target]:
-            row = storer(rows)
-            lines.append(
-                f"To store {target:g} times fewer numbers, at {row.fitted_psnr:.1f} dB: "
-                f"`fit {row.setting.options}`."
-            )
-        else:
-            lines.append(f"No method stores so small a stack in {target:g} times fewer numbers.")
-    return lines
+def for_storage(sample: Sample, storage: list[Storage], targets: list[float]) -> list[str]:
+    return [
+        _to_store(sample, [row for row in storage if row.target == target], target)
+        for target in targets
+    ]
+
+
+def _to_store(sample: Sample, rows: list[Storage], target: float) -> str:
+    if not rows:
+        return f"No method stores so small a stack in {target:g} times fewer numbers."
+    start = f"To store {target:g} times fewer numbers, at"
+    fitted, unseen = storer(rows, held_out=False), storer(rows, held_out=True)
+    for_unseen = f"{unseen.held_out_psnr:.1f} dB: `fit {unseen.setting.options}`."
+    if sample.is_partial:  # a basis may know a sample by heart, but not the stack behind it
+        return f"{start} about {for_unseen}"
+    line = f"{start} {fitted.fitted_psnr:.1f} dB: `fit {fitted.setting.options}`."
+    if unseen.held_out_psnr > fitted.held_out_psnr + VISIBLE_DB:
+        line += f" New images get {fitted.held_out_psnr:.1f} dB from that; for {for_unseen}"
+    return line
 
 
 def for_recognition(sample: Sample, table: list[Accuracy], features: Accuracy | None) -> list[str]:
@@ -78,7 +85,7 @@ def _against(row: Accuracy, raw: Accuracy) -> str:
 
 
 def notes(rebuilt: Sample, named: Sample, seed: int) -> list[str]:
-    held_out = np.isin(rebuilt.folds, rebuilt.rebuilt_folds[1:]).sum()
+    held_out = sum(np.count_nonzero(rebuilt.folds == fold) for fold in rebuilt.rebuilt_folds[1:])
     psnr = (
         f"Fitted PSNR is of the images that the basis was fitted to, and held-out PSNR of "
         f"{held_out:,}, each rebuilt by a basis fitted without it; the peak is "
@@ -102,7 +109,7 @@ def _described(sample: Sample, seed: int) -> str:
         text += f" with {labels:,} of the {sample.stack_labels:,} labels"
     elif labels > 1:
         text += f" with {labels:,} labels"
-    if count + sample.copies < sample.stack_count:
+    if sample.is_partial:
         text += f", a random sample of {sample.stack_count:,} (--seed {seed}; see --max-images)"
     if sample.copies:
         text += f", after leaving out {sample.copies:,} duplicate(s)"

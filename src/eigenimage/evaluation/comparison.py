@@ -78,7 +78,7 @@ def compare(
     """
     ratios, joins = list(ratios), list(r)
     _check(ratios, joins, max_images, seed)
-    targets, joins = sorted(set(map(float, ratios)), reverse=True), sorted(set(map(int, joins)))
+    targets, joins = sorted(set(map(float, ratios)), reverse=True), list(map(int, joins))
     rebuilt, named = draw_samples(as_stack(images), labels, max_images, seed)
     trials = {sample: sweep(sample, targets, joins) for sample in dict.fromkeys((rebuilt, named))}
     storage = best_storage(rebuilt, trials[rebuilt], targets)
@@ -93,7 +93,7 @@ def compare(
         recogniser=features and advice.recogniser(features, recognition[-1]),
         features=features,
         recommendation=advice.for_recognition(named, recognition, features)
-        + advice.for_storage(storage, targets),
+        + advice.for_storage(rebuilt, storage, targets),
         notes=advice.notes(rebuilt, named, seed),
     )
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.arrays import to_host
+from ..core.arrays import is_dask, require_memory, to_host
 from ..core.blocks import gather, is_small
 from ..core.quality import Meter
 from ..core.stack import Stack, images_in, read_finite, size_text, spans
@@ -21,6 +21,8 @@ from ..recognition.search import Indices
 FOLDS = 5
 FEWEST_IMAGES, MOST_IMAGES, MOST_PIXELS = 10, 2000, 2**24
 """The size of the sample, unless the caller gives one."""
+WORKING_BYTES = 40
+"""For each pixel of the sample, about what one fit and its measurement take."""
 LONGEST_SIDE = 4096
 LARGE_IMAGE, SHRUNK_IMAGE = 2**15, 2**14
 """In pixels. So few larger images fit in a sample that their accuracy would mean nothing."""
@@ -47,6 +49,10 @@ class Sample:
     copies: int
     """The images that were drawn, but left out as copies of others."""
     is_shrunk: bool = False
+
+    @property
+    def is_partial(self) -> bool:
+        return len(self.images) + self.copies < self.stack_count
 
     @property
     def scored_folds(self) -> range:
@@ -100,6 +106,11 @@ def _sample(stack: Stack, labels: NDArray[Any] | None, limit: int | None, seed: 
     limit = limit or min(max(images_in(MOST_PIXELS, stack.shape), FEWEST_IMAGES), MOST_IMAGES)
     codes = _codes(labels, count)
     drawn = _drawn(codes, limit, np.random.default_rng(seed))
+    require_memory(
+        WORKING_BYTES * len(drawn) * math.prod(stack.shape[1:]),
+        f"Comparing {len(drawn):,} images of {size_text(stack.shape[1:])}",
+        "Take fewer with --max-images, or smaller ones with --resize.",
+    )
     images = _read(stack, drawn)
     kept = _distinct(images, codes[drawn] if codes.any() else None)
     if len(kept) < 2:
@@ -138,6 +149,8 @@ def _drawn(codes: Indices, limit: int, rng: np.random.Generator) -> Indices:
 def _read(stack: Stack, places: Indices) -> NDArray[Any]:
     if len(places) == stack.shape[0]:
         return to_host(gather(stack))
+    if not (isinstance(stack, LazyStack) or is_dask(stack)):  # only these gain by one request
+        return np.concat([to_host(read_finite(stack, slice(at, at + 1))) for at in places.tolist()])
     images = to_host(stack[places])
     for place, image in zip(places.tolist(), images, strict=True):
         if not np.isfinite(image).all():

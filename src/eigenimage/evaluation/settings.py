@@ -102,7 +102,7 @@ def _one_sided(shape: Shape, planes: int, joins: Sequence[int]) -> Iterator[Sett
     for direction, side, other in (("rows", h, w), ("columns", w, h)):
         most = {r: min(planes * math.ceil(side / r), r * other) for r in range(1, side + 1)}
         yield Setting("2dpca", (most[1],), direction)
-        for r in [r for r in joins if r <= side] if joins else _quick_joins(side, most):
+        for r in sorted({min(r, side) for r in joins}) or _quick_joins(side, most):
             yield Setting("e2dpca", (most[r],), direction, r)
     for p, q in dict.fromkeys((math.ceil(h / part), math.ceil(w / part)) for part in (2, 3, 4)):
         yield Setting("twostage", (p, q, min(planes, p * q)))

@@ -15,7 +15,7 @@ from .trials import Job, Trial, run
 T = TypeVar("T")
 U = TypeVar("U")
 
-THREADS = 6
+THREADS = 4
 """Each holds a copy of the training images, and a decomposition."""
 
 

@@ -71,7 +71,7 @@ def _parts(result: Comparison) -> dict[str, Any]:
     storage_chart = partial(draw_storage, result=result)
     return {
         "result": result,
-        "storage": [(group, storer(group)) for group in groups],
+        "storage": [(group, storer(group, result.storage_sample.is_partial)) for group in groups],
         "fitted_chart": groups and _chart(partial(storage_chart, held_out=False)),
         "held_out_chart": groups and _chart(partial(storage_chart, held_out=True)),
         "accuracy_chart": result.recognition and _chart(partial(draw_accuracy, result=result)),
@@ -107,7 +107,7 @@ def _mistakes(sample: Sample, best: Accuracy) -> list[list[Thumbnail]]:
 
 
 def _chart(draw: Callable[[Axes], None]) -> str:
-    figure, encoded = new_figure(5, 3.8), BytesIO()
+    figure, encoded = new_figure(5, 4), BytesIO()
     draw(figure.subplots())
     figure.savefig(encoded, format="png", dpi=180, metadata={"Software": None})
     return _address(encoded)

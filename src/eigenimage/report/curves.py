@@ -46,4 +46,4 @@ def _finish(axes: Axes, label: str) -> None:
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
-    axes.legend(fontsize=9, frameon=False)
+    axes.legend(loc="lower center", bbox_to_anchor=(0.45, 1), ncols=4, fontsize=8, frameon=False)
