@@ -12,7 +12,7 @@ from ..core.stack import spans
 Place: TypeAlias = tuple[slice, slice]
 """Rows and columns."""
 
-WIDEST = 320
+WIDEST = 256
 MARGIN = 16
 
 

@@ -13,7 +13,7 @@ from .tiles import Floats
 @dataclass(frozen=True)
 class Colours:
     centre: Floats
-    """The median colour, in a float that holds the pixels exactly."""
+    """The mean colour, in a float that holds the pixels exactly."""
     unit: float
     axes: Floats
     """(channels, components): the principal colours. Most of the signal goes to the first."""
@@ -28,24 +28,28 @@ class Colours:
         unit = max(float(high - low) or whole, 1e-9 * whole) or 1.0
         is_ordinary = 1e-30 < unit < 1e20
         dtype = np.result_type(pixels, np.float32 if is_ordinary else np.float64)
-        centre = np.median(some, axis=0).astype(dtype)
+        centre = some.clip(low, high).mean(axis=0).astype(dtype)
         spread = (some - some.mean(axis=0)) / unit
         return cls(centre, unit, leading(spread.T @ spread).vectors.astype(np.float32))
 
-    def split(self, pixels: NDArray[Any]) -> list[tuple[Floats, Floats]]:
-        """Each component, and the brightness that its photon noise would follow."""
-        values = ((pixels - self.centre) / self.unit).astype(np.float32, copy=False)
+    def component(self, pixels: NDArray[Any], index: int) -> tuple[Floats, Floats]:
+        """One principal colour, and the brightness that its photon noise would follow."""
         if len(self.axes) == 1:
-            return [(values[..., 0], values[..., 0])]
-        return [(_mix(values, axis), _mix(values, axis**2)) for axis in self.axes.T]
+            grey = self._channel(pixels, 0)
+            return grey, grey
+        values, brightness = (np.zeros(pixels.shape[:-1], np.float32) for _ in range(2))
+        for channel, weight in enumerate(self.axes[:, index]):
+            part = weight * self._channel(pixels, channel)
+            values += part
+            brightness += weight * part
+        return values, brightness
 
-    def merge(self, components: list[Floats]) -> Floats:
-        """Turn changes of the components into changes of the pixels."""
-        changes = np.stack(components, axis=-1)
-        if len(self.axes) > 1:
-            changes = _mix(changes, self.axes.T)
-        return np.multiply(changes, self.unit, dtype=self.centre.dtype)
+    def change(self, component: Floats, index: int) -> Floats:
+        """What a change of one component does to the pixels."""
+        weights = self.axes[:, index].astype(self.centre.dtype) * self.unit
+        return component[..., None] * weights
 
-
-def _mix(values: Floats, weights: Floats) -> Floats:
-    return np.tensordot(values, weights, 1)
+    def _channel(self, pixels: NDArray[Any], channel: int) -> Floats:
+        values = np.subtract(pixels[..., channel], self.centre[channel], dtype=self.centre.dtype)
+        values /= self.unit
+        return np.asarray(values, np.float32)

@@ -8,7 +8,7 @@ from .boxes import Place, crops
 from .measuring import allowing_for_images, measure_noise
 from .noise import Noise
 from .shared import Shared, strong_eigenimages
-from .tiles import Floats
+from .tiles import Floats, Mask
 
 MOST_IMAGES = 192
 """To find eigenimages in."""
@@ -22,8 +22,8 @@ class Component:
     brightness: Floats
     mean: Floats
     mean_brightness: Floats
-    live: Floats
-    """Shaped like the runs: 0 in masks and borders, and otherwise 1."""
+    live: Mask
+    """(runs, 1, rows, columns): false in masks and borders."""
     places: Sequence[Place]
     count: int
 
@@ -53,4 +53,4 @@ class Component:
             kept *= 1 - k / (self.runs.shape[0] * self.runs.shape[1])
             versions.append(self.without(self.shared) / kept**0.5)
         noise = measure_noise(versions, self.brightness, self.live)
-        return allowing_for_images(noise, self.runs) if noise and self.live.mean() > 0.9 else noise
+        return allowing_for_images(noise, versions) if self.live.mean() > 0.9 else noise

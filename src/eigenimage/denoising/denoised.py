@@ -2,9 +2,7 @@
 
 import math
 from collections import deque
-from functools import cache
 from numbers import Real
-from threading import Semaphore
 from typing import Any, Literal, overload
 
 import numpy as np
@@ -23,6 +21,8 @@ from .survey import with_channels
 from .tiles import Floats
 
 RUN_PIXELS = 2**18
+RUN_BYTES = 2**24
+BOX_THREADS = 4
 WORKING_BYTES = 40
 """For each pixel of a box that is being denoised."""
 
@@ -76,17 +76,8 @@ class Denoised(LazyStack):
         self.choices = [Choices.of(plan, denoiser.colours.unit) for plan in denoiser.plans]
         self.is_clipped = denoiser.clipping is not None and any(denoiser.plans)
         self._depth = max(choice.frames for choice in self.choices)
-        self._run = images_in(RUN_PIXELS, self.shape)
-        area = min(self.shape[1], WIDEST) * min(self.shape[2], WIDEST)
-        frame_bytes = math.prod(self.shape[1:]) * max(
-            self.dtype.itemsize, numpy_dtype(source).itemsize
-        )
-        if self._depth > 1:
-            # Deep tiles need a margin of frames, which would be most of the work of a short run.
-            deep_run = np.clip(min(2**20 // area, 2**24 // frame_bytes), self._depth, 32)
-            self._run = self.chunk = max(self._run, int(deep_run))
-        held = (self._run + self._depth) * (frame_bytes + WORKING_BYTES * area)
-        self._at_once = max(2, THREAD_BUDGET // held)
+        self._run, self.most_threads = _pace(self, self._depth)
+        self.chunk = self._run if self._depth > 1 else 1
         # Rounding to the nearest integer would turn a third of a photon into none at all.
         is_dim = np.abs(denoiser.colours.centre).max() < 8 and self.choices[0].sigma < 4
         self._dithers = self.dtype.kind in "iu" and is_dim
@@ -99,11 +90,10 @@ class Denoised(LazyStack):
         images = np.empty((last - first, *self.shape[1:]), self.dtype)
 
         def fill(run: slice) -> None:
-            with _turns(self._at_once):
-                self._fill(with_channels(images[run]), first + run.start)
+            self._fill(with_channels(images[run]), first + run.start)
 
         with single_blas_thread:
-            deque(map_threads(fill, spans(len(images), self._run)), maxlen=0)
+            deque(map_threads(fill, spans(len(images), self._run), self.most_threads), maxlen=0)
         return images[start - first : stop - first]
 
     def _fill(self, images: NDArray[Any], start: int) -> None:
@@ -118,13 +108,19 @@ class Denoised(LazyStack):
                 clean += _dither(span, *box.place)
             images[:, *box.place] = to_dtype(clean, self.dtype)
 
-        deque(map_threads(fill, boxes(*self.shape[1:3]), self._at_once), maxlen=0)
+        deque(map_threads(fill, boxes(*self.shape[1:3]), BOX_THREADS), maxlen=0)
 
 
-@cache
-def _turns(count: int) -> Semaphore:
-    """Bounds the memory at work, however many threads come to read."""
-    return Semaphore(count)
+def _pace(stack: Denoised, depth: int) -> tuple[int, int]:
+    """How many images to denoise at once, and how many such runs memory allows side by side."""
+    box = min(stack.shape[1], WIDEST) * min(stack.shape[2], WIDEST)
+    itemsize = max(stack.dtype.itemsize, numpy_dtype(stack.source).itemsize)
+    frame_bytes = math.prod(stack.shape[1:]) * itemsize
+    run = images_in(RUN_PIXELS, stack.shape)
+    if depth > 1:  # Deep tiles reach into other runs, which would be most of a short run's work.
+        run = max(run, 2, min(32, 4 * RUN_PIXELS // box, RUN_BYTES // frame_bytes))
+    held = (run + depth) * (frame_bytes + WORKING_BYTES * box)
+    return run, max(1, THREAD_BUDGET // held)
 
 
 def _dither(*place: slice) -> Floats:

@@ -11,9 +11,10 @@ from .boxes import Box, crops
 from .clipping import Clipping, find_clipping
 from .colour import Colours
 from .component import Component
+from .masks import filled
 from .planning import Plan, make_plan
 from .survey import draw_sample, mean_and_fixed
-from .tiles import Floats
+from .tiles import Floats, Mask
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Denoiser:
     colours: Colours
     plans: list[Plan | None]
     """One for each principal colour, or None where it has no noise."""
-    fixed: NDArray[np.bool_]
+    fixed: Mask
 
     @classmethod
     def learn(cls, stack: Stack, sigma: float | None) -> "Denoiser":
@@ -32,15 +33,16 @@ class Denoiser:
         mean, fixed = mean_and_fixed(stack, prepare)
         runs = prepare(runs)
         colours = Colours.of(runs)
-        live = np.empty(runs.shape[:4], np.float32)
-        live[:] = ~crops(fixed[None], places).all(axis=-1)
-        plans = [
-            make_plan(
-                Component(*sampled, *averaged, live, places, stack.shape[0]),
-                sigma and sigma / colours.unit,
-            )
-            for sampled, averaged in zip(colours.split(runs), colours.split(mean), strict=True)
-        ]
+        live = _live(crops(fixed[None], places))
+        mean = mean.astype(colours.centre.dtype)
+
+        def plan(index: int) -> Plan | None:
+            sampled = _grey(colours, runs, index, live)
+            averaged = _grey(colours, mean, index, _live(fixed))
+            component = Component(*sampled, *averaged, live, places, stack.shape[0])
+            return make_plan(component, sigma and sigma / colours.unit)
+
+        plans = [plan(index) for index in range(runs.shape[-1])]
         return cls(clipping, colours, plans, fixed)
 
     def clean(self, images: NDArray[Any], frames: slice, box: Box) -> Floats:
@@ -48,12 +50,22 @@ class Denoiser:
         pixels = images[:, *box.padded]
         wanted = frames, *box.inside
         values = self.clipping.undo(pixels) if self.clipping else pixels
-        noise = [
-            (plan.noise_in(*component, box.padded) if plan else np.zeros_like(component[0]))[wanted]
-            for plan, component in zip(self.plans, self.colours.split(values), strict=True)
-        ]
-        clean = values[wanted] - self.colours.merge(noise)
+        clean = values[wanted].astype(self.colours.centre.dtype)
+        for index, plan in enumerate(self.plans):
+            if plan:
+                grey = _grey(self.colours, values, index, _live(self.fixed[box.padded]))
+                noise = plan.noise_in(*grey, frames, box.padded)
+                clean -= self.colours.change(noise[:, *box.inside], index)
         if self.clipping:
             np.clip(clean, self.clipping.low, self.clipping.high, out=clean)
         np.copyto(clean, pixels[wanted], where=self.fixed[box.place])
         return clean
+
+
+def _live(fixed: Mask) -> Mask:
+    return np.asarray(~fixed.all(axis=-1))
+
+
+def _grey(colours: Colours, pixels: NDArray[Any], index: int, live: Mask) -> tuple[Floats, Floats]:
+    values, brightness = colours.component(pixels, index)
+    return filled(values, live), filled(brightness, live)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,12 @@ import numpy as np
 from ..core.stack import spans
 from .mixture import PIECE, Effort, Mixture, fit_mixture
 from .noise import Noise
-from .tiles import Corners, Floats, Tiling
+from .tiles import ALL, Corners, Floats, Tiling, Transform
 
 OVERLAP_WORTH = 6
 """Overlapping tiles tell about as much as this many times the disjoint ones."""
+MOST_COEFFICIENTS = 2**22
+"""In the tiles that one fit learns from."""
 LEAST_VARIANCE = 0.02
 """Relative to the typical variance. It keeps tiles that no photon reached from dividing by 0."""
 
@@ -44,44 +47,52 @@ class Volume:
 
 @dataclass(frozen=True)
 class Level:
-    tiling: Tiling
-    analysis: Floats
-    """From a tile's pixels to coefficients with unit noise, the strongest first."""
-    synthesis: Floats
-    """And back, through the tile's window."""
+    transform: Transform
     mixture: Mixture
 
-    def noise_in(self, volume: Volume) -> Floats:
-        """The weighted mean of what overlapping tiles take for noise."""
-        total, weight, layer = (np.zeros(volume.values.shape, np.float32) for _ in range(3))
-        for corners in self.tiling.layers(total.shape):
-            tiles, sigmas = volume.cut(self.tiling, corners)
+    def noise_in(self, volume: Volume, frames: slice = ALL) -> Floats:
+        """The weighted mean of what overlapping tiles take for noise in these frames."""
+        tiling, shape = self.transform.tiling, volume.values.shape
+        layer = np.empty(shape, np.float32)
+        wanted = layer[..., frames, :, :]
+        total = np.zeros_like(wanted)
+        for corners in tiling.layers(shape, frames):
+            tiles, sigmas = volume.cut(tiling, corners)
             for piece in spans(len(tiles), PIECE):
-                noise = self.mixture.noise(self.analysis @ tiles[piece].T)
-                np.matmul(noise.T, self.synthesis, out=tiles[piece])
+                noise = self.mixture.noise(self.transform.forward(tiles[piece]))
+                self.transform.back(noise, out=tiles[piece])
             if sigmas is not None:
                 tiles *= sigmas
-            self.tiling.paste(tiles, layer, corners)
-            total += layer
-            tiles[:] = self.tiling.window
-            self.tiling.paste(tiles, layer, corners)
-            weight += layer
-        total /= weight
+            tiling.paste(tiles, layer, corners)
+            total += wanted
+        total /= _coverage(*shape[-2:])
         return total
+
+
+@lru_cache(32)
+def _coverage(height: int, width: int) -> Floats:
+    """The sum of the windows of all the tiles over each pixel."""
+    layer = np.empty((1, height, width), np.float32)
+    tiling, total = Tiling.within(layer.shape), np.zeros_like(layer)
+    for corners in tiling.layers(layer.shape):
+        tiling.paste(np.tile(tiling.window, np.broadcast(*corners).size), layer, corners)
+        total += layer
+    return total
 
 
 def fit_level(runs: Volume, noise: Noise, depth: int, effort: Effort, octave: int = 0) -> Level:
     """Learn from runs shaped (runs, frames, h, w), of images that were halved `octave` times."""
     tiling = Tiling.within(runs.values.shape, depth)
+    frequencies = tiling.frequencies[1:, : len(tiling.basis), None] / 2**octave
+    transform = Transform(tiling, np.sqrt(noise.power(*frequencies), dtype=np.float32))
     independent = OVERLAP_WORTH * runs.values.size / tiling.size
-    corners = tiling.scatter(runs.values.shape, int(min(effort.tiles, 2 * independent)))
-    spread = np.sqrt(noise.power(*tiling.frequencies[1:] / 2**octave), dtype=np.float32)
-    tiles = runs.cut(tiling, corners)[0] @ (tiling.basis.T / spread)
-    order = np.argsort(-np.einsum("nd,nd->d", tiles, tiles))
-    mixture = fit_mixture(tiles.take(order, axis=1).T, min(len(tiles), independent), effort)
-    mixture = mixture.with_rare_classes(_blobs(tiling)[:, order])
-    basis, spread = tiling.basis[order], spread[order, None]
-    return Level(tiling, basis / spread, basis * spread * tiling.window, mixture)
+    count = min(effort.tiles, int(2 * independent), MOST_COEFFICIENTS // tiling.size)
+    corners = np.array(tiling.scatter(runs.values.shape, count))
+    tiles = np.empty((tiling.size, corners.shape[1]), np.float32)
+    for piece in spans(tiles.shape[1], 4 * PIECE):
+        tiles[:, piece] = transform.forward(runs.cut(tiling, tuple(corners[:, piece]))[0])
+    mixture = fit_mixture(tiles, min(tiles.shape[1], independent), effort)
+    return Level(transform, mixture.with_rare_classes(_blobs(tiling)))
 
 
 def _blobs(tiling: Tiling) -> Floats:
@@ -91,9 +102,9 @@ def _blobs(tiling: Tiling) -> Floats:
         [
             (1 + (vertical**2 + horizontal**2) * width**2) ** -3
             * (1 + (temporal * length) ** 2) ** -2
-            for width in (0.7, 2, 5)
+            for width in (1, 2.5, 5)
             for length in ((0.5, 2.5) if tiling.shape[0] > 1 else (0,))
         ]
     )
     shapes /= shapes.sum(axis=1, keepdims=True)
-    return np.vstack([60 * shapes, 1e3 * shapes, np.outer([1e5, 1e9, 1e16], shapes[0])])
+    return np.vstack([1e2 * shapes, 2e3 * shapes, np.outer([1e5, 1e9, 1e16], shapes[0])])

@@ -8,10 +8,9 @@ gives. The fine detail of a clean image is neither steady nor so shaped.
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .noise import FAINTEST, Noise
-from .tiles import SIDE, Floats, Tiling
+from .tiles import SIDE, Floats, Indices, Mask, Tiling
 
 TILES = 16_000
 STEADY = 1.5
@@ -49,10 +48,10 @@ class _Band:
         return (middle / (1 + leak * (FALL**0.5 - 1)) + outer) / 2 * (1 - leak), leak
 
 
-def measure_noise(versions: list[Floats], brightness: Floats, live: Floats) -> Noise | None:
+def measure_noise(versions: list[Floats], brightness: Floats, live: Mask) -> Noise | None:
     """The noise in volumes shaped (runs, frames, h, w), or None if there is none to be seen.
 
-    `versions` hold the same noise under more or less of the signal. `live` is 1 where pixels vary.
+    `versions` hold the same noise under more or less of the signal. `live` marks where pixels vary.
     """
     tiling = Tiling.within(brightness.shape)
     if not tiling.has_rings:
@@ -60,7 +59,8 @@ def measure_noise(versions: list[Floats], brightness: Floats, live: Floats) -> N
     corners = tiling.scatter(brightness.shape, TILES)
     pixels = tiling.cut(versions[0], corners)
     ties = (pixels[:, 1:] == pixels[:, :-1]).mean(axis=1)
-    usable = (ties < 1) & tiling.cut(live, corners).all(axis=1)
+    run, frame, *place = corners
+    usable = (ties < 1) & tiling.cut(live, (run, 0 * frame, *place)).all(axis=1)
     if not usable.any():
         return None
     ring = tiling.rings
@@ -96,11 +96,11 @@ def _weakest(tiles: Floats, independence: float) -> float:
     return float(values[: size // 4].mean() / shortfall**2)
 
 
-def _by_ring(energy: Floats, ring: NDArray[np.intp]) -> Floats:
+def _by_ring(energy: Floats, ring: Indices) -> Floats:
     return np.bincount(ring, energy) / np.bincount(ring) + FAINTEST / 100
 
 
-def _by_brightness(levels: Floats, independence: float) -> list[NDArray[np.intp]]:
+def _by_brightness(levels: Floats, independence: float) -> list[Indices]:
     """Groups that span at most an eighth of the tiles and, tiles allowing, of the range."""
     order = levels.argsort()
     least = int(100 / independence)
@@ -113,7 +113,7 @@ def _by_brightness(levels: Floats, independence: float) -> list[NDArray[np.intp]
     return np.split(order, edges[1:])
 
 
-def _band(levels: Floats, energy: Floats, ring: NDArray[np.intp], independence: float) -> _Band:
+def _band(levels: Floats, energy: Floats, ring: Indices, independence: float) -> _Band:
     # Half the coefficients rank the tiles and the other half are measured, so that choosing the
     # flattest does not choose the luckiest.
     half = np.arange(len(ring)) % 2 == np.arange(len(ring)) // 8 % 2
@@ -131,7 +131,7 @@ def _band(levels: Floats, energy: Floats, ring: NDArray[np.intp], independence: 
     return _Band(brightness, flat, rings, steadiness, doubt)
 
 
-def _correlated_spectrum(bands: list[_Band], ring: NDArray[np.intp]) -> Floats | None:
+def _correlated_spectrum(bands: list[_Band], ring: Indices) -> Floats | None:
     """The spectrum of slightly blurred noise: it rises from the outside in, ever more slowly."""
     flat = np.median([band.flat / band.rings[-2:].mean() for band in bands], axis=0)
     doubt = 1 / np.sqrt(sum(band.doubt**-2 for band in bands))
@@ -151,7 +151,7 @@ def _correlated_spectrum(bands: list[_Band], ring: NDArray[np.intp]) -> Floats |
     return np.asarray(spectrum / spectrum.mean()).clip(min=1e-3)
 
 
-def _line(bands: list[_Band], spectrum: Floats, ring: NDArray[np.intp]) -> Noise | None:
+def _line(bands: list[_Band], spectrum: Floats, ring: Indices) -> Noise | None:
     """Fit variance against brightness, and keep the slope only if it is plain."""
     shape = _by_ring(spectrum, ring)
     found = [(band.brightness, *band.level(shape), band.doubt) for band in bands]
@@ -174,13 +174,17 @@ def _line(bands: list[_Band], spectrum: Floats, ring: NDArray[np.intp]) -> Noise
     return Noise(float(variance), float(slope / variance), pivot)
 
 
-def allowing_for_images(noise: Noise, values: Floats) -> Noise:
+def allowing_for_images(noise: Noise | None, versions: list[Floats]) -> Noise | None:
     """Give each image its own level, if their finest detail differs and is all noise."""
-    if noise.slope or min(values.shape[-2:]) < 4 * SIDE:
+    images = versions[0]
+    if (noise and noise.slope) or min(images.shape[-2:]) < 4 * SIDE:
         return noise
-    outer, inner = (noise.image_levels(values, ring) for ring in (5, 4))
-    chance = 3 / np.sqrt(values[0, 0].size)
+    # Levels that differ widely look unsteady, and so have not been measured.
+    guess = noise or Noise(max(float(np.var(np.diff(images[0]))) / 100, FAINTEST))
+    outer, inner = guess.image_levels(images), guess.image_levels(images, ring=4)
     low, high = np.quantile(outer, [0.16, 0.84])
-    if np.log(high / low) / 2 < max(2 * chance, 0.12) or inner.mean() > 1.08 * outer.mean():
-        return noise
-    return replace(noise, variance=noise.variance * float(outer.mean()), by_image=True)
+    differ = np.log(high / low) / 2 > max(0.12, 6 / np.sqrt(images[0, 0].size))
+    is_flat = inner.mean() < 1.08 * outer.mean()
+    if differ and is_flat and outer.mean() < 1.2 * guess.image_levels(versions[-1]).mean():
+        return replace(guess, variance=guess.variance * float(outer.mean()), by_image=True)
+    return noise

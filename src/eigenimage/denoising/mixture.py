@@ -8,15 +8,14 @@ is Σ_k p(k | c) C_k⁻¹ (c − μ_k), with μ_k and C_k the mean and covarianc
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..core.stack import spans
-from .tiles import Floats
+from .tiles import Floats, Indices
 
 PIECE = 512
 """Tiles whose products with every class stay in the cache."""
-RARE_SHARE = 5e-4
-SPARING = 20
+RARE_SHARE = 1e-4
+SPARING = 10
 """A rare event is shrunk as if so much stronger: its true height matters more than its noise."""
 
 
@@ -33,8 +32,10 @@ class Effort:
 
 @dataclass(frozen=True)
 class Mixture:
+    coupled: Indices
+    """The d strongest coefficients, which have a full covariance in each learned class."""
     whiten: Floats
-    """(learned classes · d, d): each class's C^(−½) on the d coupled coefficients."""
+    """(learned classes · d, d): each class's C^(−½) on the coupled coefficients."""
     centres: Floats
     """(learned classes, d, 1): the whitened means."""
     precisions: Floats
@@ -50,10 +51,10 @@ class Mixture:
         white *= chances[:learned, None]
         noise = self.shrinkage.T @ chances
         noise *= tiles
-        noise[:d] += self.whiten.T @ white.reshape(learned * d, -1)
+        noise[self.coupled] += self.whiten.T @ white.reshape(learned * d, -1)
         return noise
 
-    def draw_classes(self, tiles: Floats, rng: np.random.Generator) -> NDArray[np.intp]:
+    def draw_classes(self, tiles: Floats, rng: np.random.Generator) -> Indices:
         pieces = spans(tiles.shape[1], PIECE)
         chances = np.hstack([self._weigh(tiles[:, piece])[0] for piece in pieces])
         return np.asarray(np.sum(chances[:-1].cumsum(axis=0) < rng.random(tiles.shape[1]), axis=0))
@@ -71,7 +72,7 @@ class Mixture:
     def _weigh(self, tiles: Floats) -> tuple[Floats, Floats]:
         """p(class | tile), and the tiles as each learned class whitens them."""
         learned, d, _ = self.centres.shape
-        white = (self.whiten @ tiles[:d]).reshape(learned, d, -1)
+        white = (self.whiten @ tiles[self.coupled]).reshape(learned, d, -1)
         white -= self.centres
         cost = self.precisions @ np.square(tiles) + self.surprise
         cost[:learned] += np.einsum("kdn,kdn->kn", white, white)
@@ -81,37 +82,42 @@ class Mixture:
 
 
 def fit_mixture(tiles: Floats, evidence: float, effort: Effort) -> Mixture:
-    """Stochastic EM on tiles, strongest coefficients first, worth `evidence` independent ones."""
-    size, count = tiles.shape
+    """Stochastic EM on tiles that are worth `evidence` independent ones."""
+    count = tiles.shape[1]
     classes = int(np.clip(np.sqrt(evidence) / 6, 1, effort.classes))
-    above_noise = int(np.sum(np.einsum("dn,dn->d", tiles, tiles) > 1.03 * count))
-    d = min(size, max(6, min(int(evidence / classes / 8), above_noise, effort.coupled)))
-    labels = np.square(tiles[1:d]).sum(axis=0).argsort().argsort() * classes // count
+    powers = np.einsum("dn,dn->d", tiles, tiles) / count
+    d = max(6, min(int(evidence / classes / 8), int(np.sum(powers > 1.03)), effort.coupled))
+    coupled = np.argsort(-powers)[:d]
+    # The first classes run from flat to busy.
+    labels = np.square(tiles[coupled[1:]]).sum(axis=0).argsort().argsort() * classes // count
+    strong, squares = tiles[coupled].T.copy(), np.square(tiles)
     rng = np.random.default_rng(0)
     for _ in range(effort.rounds):
-        labels = _describe(tiles, labels, d, evidence).draw_classes(tiles, rng)
-    return _describe(tiles, labels, d, evidence)
+        labels = _describe(strong, squares, labels, coupled, evidence).draw_classes(tiles, rng)
+    return _describe(strong, squares, labels, coupled, evidence)
 
 
-def _describe(tiles: Floats, labels: NDArray[np.intp], d: int, evidence: float) -> Mixture:
-    groups = [tiles.T[labels == label] for label in np.flatnonzero(np.bincount(labels))]
-    shares = np.array([[len(group)] for group in groups]) / len(labels)
-    means = np.array([group[:, :d].mean(axis=0, dtype=float) for group in groups])
-    centred = [group[:, :d] - mean for group, mean in zip(groups, means, strict=True)]
+def _describe(
+    strong: Floats, squares: Floats, labels: Indices, coupled: Indices, evidence: float
+) -> Mixture:
+    """The classes of labelled tiles, given their coupled coefficients and the squares of all."""
+    members = labels == np.flatnonzero(np.bincount(labels))[:, None]
+    counts = members.sum(axis=1, keepdims=True)
+    shares = counts / len(labels)
+    groups = [strong.compress(member, axis=0).astype(float) for member in members]
+    means = np.array([group.mean(axis=0) for group in groups])
+    centred = [group - mean for group, mean in zip(groups, means, strict=True)]
     values, vectors = np.linalg.eigh([group.T @ group / len(group) for group in centred])
-    others = np.array([np.einsum("nd,nd->d", g[:, d:], g[:, d:]) / len(g) for g in groups])
-    coupled = 1 + _signal(values, d / (shares * evidence))
-    independent = 1 + _signal(others, 1 / (shares * evidence))
-    whiten = vectors.mT / np.sqrt(coupled)[..., None]
-    precisions = np.hstack([np.zeros_like(coupled), 1 / independent])
-    terms = (
-        whiten.reshape(-1, d),
-        whiten @ means[..., None],
-        precisions,
-        precisions,
-        np.log(np.hstack([coupled, independent])).sum(axis=1, keepdims=True) - 2 * np.log(shares),
+    variances = 1 + _signal(
+        members.astype(np.float32) @ squares.T / counts, 1 / (shares * evidence)
     )
-    return Mixture(*(term.astype(np.float32) for term in terms))
+    variances[:, coupled] = 1 + _signal(values, len(coupled) / (shares * evidence))
+    whiten = vectors.mT / np.sqrt(variances[:, coupled, None])
+    precisions = 1 / variances
+    precisions[:, coupled] = 0
+    surprise = np.log(variances).sum(axis=1, keepdims=True) - 2 * np.log(shares)
+    terms = np.vstack(whiten), whiten @ means[..., None], precisions, precisions, surprise
+    return Mixture(coupled, *(term.astype(np.float32) for term in terms))
 
 
 def _signal(values: Floats, ratio: Floats) -> Floats:

@@ -29,13 +29,13 @@ class Plan:
 
     @property
     def depth(self) -> int:
-        return self.pyramid.levels[0].tiling.shape[0]
+        return self.pyramid.levels[0].transform.tiling.shape[0]
 
-    def noise_in(self, values: Floats, brightness: Floats, place: Place) -> Floats:
+    def noise_in(self, values: Floats, brightness: Floats, frames: slice, place: Place) -> Floats:
         variance = self.noise.relative_variance(values, brightness)
         if self.shared:
             values = self.shared.removed_from(values, place)
-        return self.pyramid.noise_in(Volume(values, variance))
+        return self.pyramid.noise_in(Volume(values, variance), frames)
 
 
 def make_plan(component: Component, sigma: float | None) -> Plan | None:
@@ -45,7 +45,7 @@ def make_plan(component: Component, sigma: float | None) -> Plan | None:
         return None
     # A larger job can afford to think for longer.
     pixels = component.count * component.mean.size
-    trial = Trial(component, noise, int(np.clip(pixels // 32, 2**16, 2**19)))
+    trial = Trial(component, noise, int(np.clip(pixels // 32, 2**16, 2**18)))
     tiles = int(np.clip(pixels // 64, 12_000, 40_000))
     best = _best(trial, _options(component, noise))
     shared, depth = best.option.shared, best.option.depth

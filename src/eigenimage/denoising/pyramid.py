@@ -19,8 +19,8 @@ class Pyramid:
     trust: Sequence[float]
     """How far each coarser level overrules those before it, from 0 to 1."""
 
-    def noise_in(self, volume: Volume) -> Floats:
-        found = map(Level.noise_in, self.levels, octaves(volume))
+    def noise_in(self, volume: Volume, frames: slice) -> Floats:
+        found = map(partial(Level.noise_in, frames=frames), self.levels, octaves(volume))
         noise = next(found)
         for trust, coarse in zip(self.trust, found, strict=True):
             noise += trust * correction(noise, coarse)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from itertools import cycle, islice
 from typing import Any
 
@@ -9,9 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.arrays import to_host
-from ..core.blocks import map_blocks
-from ..core.stack import Stack, read_finite
+from ..core.blocks import block_size
+from ..core.progress import tracked
+from ..core.stack import Stack, read_finite, spans
+from ..core.threads import map_threads
 from .boxes import WIDEST, Place, crops
+from .tiles import Mask
 
 SAMPLE_PIXELS = 2**21
 RUN = 8
@@ -55,12 +59,15 @@ def _spread(last: int, count: int) -> list[int]:
 
 def mean_and_fixed(
     stack: Stack, prepare: Callable[[NDArray[Any]], NDArray[Any]]
-) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+) -> tuple[NDArray[np.float64], Mask]:
     """The mean of the prepared images, and the pixels that never change: masks and borders."""
     count = stack.shape[0]
     first = with_channels(read_finite(stack, slice(0, 1)))[0]
     mean, fixed = np.zeros(first.shape), np.ones(first.shape, bool)
-    for block in map_blocks(with_channels, stack):
+    blocks = spans(count, block_size(stack))
+    # Two readers keep up with the sum, and more would only hold more large images.
+    read = map_threads(partial(read_finite, stack), blocks, most=2)
+    for block in map(with_channels, tracked(read, len(blocks))):
         # One large image is added as it is: its sum would be a copy in float64.
         mean += prepare(block).sum(axis=0, dtype=float) if len(block) > 1 else prepare(block[0])
         if fixed.any():

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property, reduce
+from functools import cache, cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,9 +11,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
-Corners: TypeAlias = tuple[NDArray[np.intp], ...]
+Indices: TypeAlias = NDArray[np.intp]
+Mask: TypeAlias = NDArray[np.bool_]
+Corners: TypeAlias = tuple[Indices, ...]
 """The first frame, row and column of each tile, as index arrays that broadcast."""
 
+ALL = slice(None)
 SIDE = 8
 RING_ENDS = np.array([1, 4, 11, 24, 39, 54, 64]) / 64
 
@@ -45,36 +48,42 @@ class Tiling:
         return np.asarray(np.indices(self.shape).reshape(3, -1) / np.c_[list(self.shape)])
 
     @cached_property
-    def rings(self) -> NDArray[np.intp]:
-        """Each coefficient's ring of spatial frequency: 0 for a frame's mean, 6 for the finest."""
-        area = self.size // self.shape[0]
+    def rings(self) -> Indices:
+        """The ring of each coefficient of one frame: 0 for its mean, up to 6 for the finest."""
+        area = len(self.basis)
         rank = np.hypot(*self.frequencies[1:, :area]).argsort(kind="stable").argsort()
         ends = np.maximum(np.rint(RING_ENDS * area), np.arange(len(RING_ENDS)) + 1)
-        return np.tile(np.searchsorted(ends, rank, side="right"), self.shape[0])
+        return np.asarray(np.searchsorted(ends, rank, side="right"))
 
     @property
     def has_rings(self) -> bool:
         """Whether there are pixels enough to tell fine frequencies from coarse ones."""
-        return self.shape[1] * self.shape[2] >= 2 * len(RING_ENDS)
+        return len(self.basis) >= 2 * len(RING_ENDS)
 
     @cached_property
     def basis(self) -> Floats:
-        return reduce(np.kron, map(cosines, self.shape))
+        """The cosine transform of one frame of a tile."""
+        return np.kron(*map(cosines, self.shape[1:]))
 
     @cached_property
     def window(self) -> Floats:
         """The weight of a tile's pixels: it knows those at its rim least well."""
         _, height, width = self.shape
-        weights = np.outer(np.kaiser(height, 3), np.kaiser(width, 3))
-        return np.broadcast_to(weights, self.shape).astype(np.float32).ravel()
+        return np.outer(np.kaiser(height, 3), np.kaiser(width, 3)).astype(np.float32).ravel()
 
-    def layers(self, shape: tuple[int, ...]) -> Iterator[Corners]:
-        """Eight staggered grids that each cover the volume. Tiles that overhang are pushed in."""
+    def layers(self, shape: tuple[int, ...], frames: slice = ALL) -> Iterator[Corners]:
+        """Eight staggered grids that each cover these frames. Tiles that overhang are pushed in."""
+        lengths = shape[-3:]
+        wanted = [range(lengths[0])[frames], *map(range, lengths[1:])]
         for layer in range(SIDE):
             shifts = (layer // 2, layer, 3 * layer)
             starts = [
-                np.unique(np.arange(-(shift % side), length, side).clip(0, length - side))
-                for shift, side, length in zip(shifts, self.shape, shape[-3:], strict=True)
+                np.unique(
+                    np.r_[span.start - shift % side : span.stop : side].clip(0, length - side)
+                )
+                for span, shift, side, length in zip(
+                    wanted, shifts, self.shape, lengths, strict=True
+                )
             ]
             yield np.ix_(*map(np.arange, shape[:-3]), *starts)
 
@@ -84,7 +93,7 @@ class Tiling:
         places = np.random.default_rng(0).choice(room.prod(), min(count, room.prod()), False)
         return np.unravel_index(places, room)
 
-    def cut(self, volume: Floats, corners: Corners) -> Floats:
+    def cut(self, volume: NDArray[Any], corners: Corners) -> NDArray[Any]:
         """The tiles' pixels, (tiles, size)."""
         rows = np.ascontiguousarray(self._rows(np.ascontiguousarray(volume))[corners])
         return rows.view(volume.dtype).reshape(-1, self.size)
@@ -102,3 +111,32 @@ class Tiling:
         rows = sliding_window_view(volume, width, -1, writeable=True)
         items = rows.view(f"V{width * volume.itemsize}")[..., 0]
         return sliding_window_view(items, (depth, height), (-3, -2), writeable=True)
+
+
+@dataclass(frozen=True)
+class Transform:
+    """Between tiles' pixels, (tiles, size), and columns of coefficients with unit noise."""
+
+    tiling: Tiling
+    spread: Floats
+    """The noise's standard deviation in each coefficient of a frame, as a column."""
+
+    def forward(self, tiles: Floats) -> Floats:
+        coefficients = (self.tiling.basis / self.spread) @ self._frames(tiles).mT
+        return self._across_frames(cosines(len(coefficients)), coefficients).reshape(-1, len(tiles))
+
+    def back(self, coefficients: Floats, out: Floats) -> None:
+        """The inverse, times the tile's window."""
+        frames = self._frames(out)
+        by_frame = coefficients.reshape(len(frames), -1, len(out))
+        synthesis = self.tiling.basis * self.spread * self.tiling.window
+        np.matmul(self._across_frames(cosines(len(frames)).T, by_frame).mT, synthesis, out=frames)
+
+    def _frames(self, tiles: Floats) -> Floats:
+        return tiles.reshape(len(tiles), self.tiling.shape[0], -1).swapaxes(0, 1)
+
+    @staticmethod
+    def _across_frames(matrix: Floats, frames: Floats) -> Floats:
+        if len(frames) == 1:
+            return frames
+        return (matrix @ frames.reshape(len(frames), -1)).reshape(frames.shape)

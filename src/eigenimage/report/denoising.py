@@ -10,7 +10,7 @@ WIDTH = 12
 
 
 def denoising_figure(denoised: Denoised) -> Figure:
-    """A residual that shows anything but noise, brighter or not, shows what was lost."""
+    """Any structure in the residual is detail that was lost."""
     height, width = (min(size, LONGEST_SIDE) for size in denoised.shape[1:3])
     count = max(3, min(8, 1000 // width))
     # Thinning a large image would hide its grain, so show the middle at full size.
@@ -29,6 +29,11 @@ def denoising_figure(denoised: Denoised) -> Figure:
     rows = figure.subplots(3)
     limits = display_range(before)
     draw_images(rows[0], before, "Before", limits)
-    draw_images(rows[1], after, "After", limits)
+    own = display_range(after)
+    stretch = (limits[1] - limits[0]) / (own[1] - own[0])
+    if 2 < stretch < 20:  # More would make a picture of nothing.
+        draw_images(rows[1], after, f"After, at {stretch:.1f} times the contrast", own)
+    else:
+        draw_images(rows[1], after, "After", limits)
     draw_residuals(rows[2], before - after)
     return figure

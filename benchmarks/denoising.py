@@ -1,0 +1,78 @@
+"""`denoise` beside non-local means and, where it is installed, BM3D. Both are told the noise."""
+
+from importlib.util import find_spec
+
+import numpy as np
+
+from eigenimage import denoise, psnr, read_stack
+
+from .harness import Case, command, data, made_up, orl, scratch
+
+PEER_IMAGES = 4
+
+
+def non_local_means(image, sigma):
+    from skimage.restoration import denoise_nl_means
+
+    channel_axis = -1 if image.ndim == 3 else None
+    return denoise_nl_means(image, h=0.6 * sigma, sigma=sigma, channel_axis=channel_axis)
+
+
+def bm3d(image, sigma):
+    import bm3d  # Its licence is non-commercial, so nothing installs it.
+
+    return bm3d.bm3d(image, sigma)
+
+
+def with_noise(clean, snr):
+    sigma = np.sqrt(clean.var(dtype=float) / snr)
+    return (clean + np.random.default_rng(0).normal(0, sigma, clean.shape)).astype("f4"), sigma
+
+
+def case(name, clean, snr, peer=non_local_means, target=2):
+    noisy, sigma = with_noise(clean, snr)
+    step = -(-len(clean) // (PEER_IMAGES if clean[0].size < 2**18 else 1))
+    some = slice(step // 2, None, step)
+    peak = float(np.ptp(clean))
+
+    def quality(ours, peers):
+        whole = psnr(clean, ours, data_range=peak)
+        pair = [psnr(clean[some], x, data_range=peak) for x in (ours[some], *peers.values())]
+        return f"{whole:.2f} dB; on the peer's images {pair[0]:.2f} against {pair[1]:.2f}"
+
+    label = "BM3D" if peer is bm3d else "non-local means"
+    return Case(
+        f"denoise, {name}, SNR {snr}",
+        lambda: denoise(noisy),
+        {label: lambda: np.stack([peer(image, sigma) for image in noisy[some]])},
+        target,
+        scale={label: len(noisy) / len(noisy[some])},
+        check=quality,
+    )
+
+
+def from_a_file(images):
+    source, name = scratch("noisy.npy"), " × ".join(map(str, images.shape))
+    np.save(source, with_noise(images, 1)[0])
+    job = command("denoise", source, "-o", scratch("clean.npy"), "--force")
+    return Case(f"eigenimage denoise, {name} float32", job)
+
+
+def cases(size):
+    if size == "tiny":
+        yield case("one image", orl()[:1], 4)
+        yield case("40 × 37 × 53", made_up(40, 37, 53), 1)
+        yield from_a_file(orl()[:10])
+    elif size == "usual":
+        stacks = {"ORL": orl()}
+        if data("hand.mrcs"):
+            stacks["hand.mrcs"] = np.asarray(read_stack(data("hand.mrcs")))
+        for name, clean in stacks.items():
+            for snr in (1, 0.1):
+                yield case(name, clean, snr, *((bm3d, 100) if find_spec("bm3d") else ()))
+        yield case("100 × 96 × 128 × 3", made_up(100, 96, 128, 3), 1)
+        yield case("1 × 1024 × 1024", made_up(1, 1024, 1024), 1)
+        yield from_a_file(orl())
+    else:
+        yield case("4,000 × 112 × 92", made_up(4000, 112, 92), 1)
+        yield from_a_file(made_up(40, 1024, 1024))
