@@ -92,7 +92,7 @@ def test_a_huge_stack_is_sampled_by_seed_and_says_so():
     stack = Endless((10**7, 6, 6))
     result = compare(stack, max_images=50, seed=3)
     assert stack.made == 50
-    assert "a random sample of 10,000,000 (--seed 3" in result.notes[0]
+    assert "a random sample of 10,000,000 (seed 3" in result.notes[0]
     again, other = (draw_samples(stack, None, 50, seed)[0].positions for seed in (3, 4))
     assert np.array_equal(result.storage_sample.positions, again)
     assert not np.array_equal(again, other)

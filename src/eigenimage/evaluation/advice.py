@@ -110,7 +110,7 @@ def _described(sample: Sample, seed: int) -> str:
     elif labels > 1:
         text += f" with {labels:,} labels"
     if sample.is_partial:
-        text += f", a random sample of {sample.stack_count:,} (--seed {seed}; see --max-images)"
+        text += f", a random sample of {sample.stack_count:,} (seed {seed}; see `--max-images`)"
     if sample.copies:
         text += f", after leaving out {sample.copies:,} duplicate(s)"
     return text
@@ -118,7 +118,7 @@ def _described(sample: Sample, seed: int) -> str:
 
 def _accuracy_note(sample: Sample) -> str:
     if sample.labels is None:
-        return "Accuracy needs labels: give --labels, or keep each label's images in a subfolder."
+        return "Accuracy needs labels: give `--labels`, or keep each label's images in a subfolder."
     if not sample.scored.any():
         return "Accuracy needs at least two labels, and a label with two different images."
     alone = np.count_nonzero(~sample.scored)

@@ -28,7 +28,7 @@ LARGE_IMAGE, SHRUNK_IMAGE = 2**15, 2**14
 """In pixels. So few larger images fit in a sample that their accuracy would mean nothing."""
 IMAGES_PER_LABEL = 8
 """A sample takes fewer labels rather than leave each with fewer images than about this."""
-NEAR_COPY = 0.1
+NEAR_COPY = 0.15
 """Of the usual distance within a label: what saving an image again as a JPEG may move it."""
 
 
