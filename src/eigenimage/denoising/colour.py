@@ -19,7 +19,7 @@ class Colours:
     """(channels, components): the principal colours. Most of the signal goes to the first."""
 
     @classmethod
-    def of(cls, sample: NDArray[Any]) -> "Colours":
+    def of(cls, sample: NDArray[Any], mean: Floats) -> "Colours":
         pixels = sample.reshape(-1, sample.shape[-1])
         some = pixels[np.random.default_rng(0).integers(len(pixels), size=2**14)].astype(float)
         whole = float(pixels.max()) - float(pixels.min())
@@ -28,7 +28,7 @@ class Colours:
         unit = max(float(high - low) or whole, 1e-9 * whole) or 1.0
         is_ordinary = 1e-30 < unit < 1e20
         dtype = np.result_type(pixels, np.float32 if is_ordinary else np.float64)
-        centre = some.clip(low, high).mean(axis=0).astype(dtype)
+        centre = mean.clip(low, high).mean(axis=(0, 1)).astype(dtype)
         spread = (some - some.mean(axis=0)) / unit
         return cls(centre, unit, leading(spread.T @ spread).vectors.astype(np.float32))
 

@@ -8,9 +8,10 @@ from .boxes import Place, crops
 from .measuring import allowing_for_images, measure_noise
 from .noise import Noise
 from .shared import Shared, strong_eigenimages
+from .survey import spread
 from .tiles import Floats, Mask
 
-MOST_IMAGES = 192
+MOST_IMAGES = 256
 """To find eigenimages in."""
 
 
@@ -33,7 +34,7 @@ class Component:
         if self.runs.shape[2:] != self.mean.shape:
             return self.mean[None][:0]
         images = self.runs.reshape(-1, *self.mean.shape)
-        return images[:: -(-len(images) // MOST_IMAGES)]
+        return images.take(spread(len(images) - 1, min(len(images), MOST_IMAGES)), axis=0)
 
     @cached_property
     def shared(self) -> Shared:

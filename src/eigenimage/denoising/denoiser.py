@@ -32,7 +32,7 @@ class Denoiser:
         prepare = clipping.undo if clipping else np.asarray
         mean, fixed = mean_and_fixed(stack, prepare)
         runs = prepare(runs)
-        colours = Colours.of(runs)
+        colours = Colours.of(runs, mean)
         live = _live(crops(fixed[None], places))
         mean = mean.astype(colours.centre.dtype)
 

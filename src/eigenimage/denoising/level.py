@@ -17,7 +17,9 @@ OVERLAP_WORTH = 6
 MOST_COEFFICIENTS = 2**22
 """In the tiles that one fit learns from."""
 LEAST_VARIANCE = 0.02
-"""Relative to the typical variance. It keeps tiles that no photon reached from dividing by 0."""
+"""Of a tile, relative to the typical variance."""
+LEAST_PHOTONS = 4
+"""A tile is given at least the variance of so many photons: fewer say too little of its light."""
 
 
 @dataclass(frozen=True)
@@ -34,13 +36,13 @@ class Volume:
     def __getitem__(self, index: Any) -> "Volume":
         return self.map(lambda array: np.ascontiguousarray(array[index]))
 
-    def cut(self, tiling: Tiling, corners: Corners) -> tuple[Floats, Floats | None]:
+    def cut(self, tiling: Tiling, corners: Corners, least: float) -> tuple[Floats, Floats | None]:
         """Tiles scaled to the typical noise, and what they were divided by."""
         tiles = tiling.cut(self.values, corners)
         if self.variance is None:
             return tiles, None
         average = np.full((tiling.size, 1), 1 / tiling.size, np.float32)
-        sigmas = np.sqrt(np.maximum(tiling.cut(self.variance, corners) @ average, LEAST_VARIANCE))
+        sigmas = np.sqrt(np.maximum(tiling.cut(self.variance, corners) @ average, least))
         tiles /= sigmas
         return tiles, sigmas
 
@@ -49,6 +51,7 @@ class Volume:
 class Level:
     transform: Transform
     mixture: Mixture
+    least_variance: float
 
     def noise_in(self, volume: Volume, frames: slice = ALL) -> Floats:
         """The weighted mean of what overlapping tiles take for noise in these frames."""
@@ -57,7 +60,7 @@ class Level:
         wanted = layer[..., frames, :, :]
         total = np.zeros_like(wanted)
         for corners in tiling.layers(shape, frames):
-            tiles, sigmas = volume.cut(tiling, corners)
+            tiles, sigmas = volume.cut(tiling, corners, self.least_variance)
             for piece in spans(len(tiles), PIECE):
                 noise = self.mixture.noise(self.transform.forward(tiles[piece]))
                 self.transform.back(noise, out=tiles[piece])
@@ -85,14 +88,16 @@ def fit_level(runs: Volume, noise: Noise, depth: int, effort: Effort, octave: in
     tiling = Tiling.within(runs.values.shape, depth)
     frequencies = tiling.frequencies[1:, : len(tiling.basis), None] / 2**octave
     transform = Transform(tiling, np.sqrt(noise.power(*frequencies), dtype=np.float32))
+    one_photon = noise.slope**2 * noise.variance / (tiling.size * 4**octave)
+    least = float(np.clip(LEAST_PHOTONS * one_photon, LEAST_VARIANCE, 2))
     independent = OVERLAP_WORTH * runs.values.size / tiling.size
     count = min(effort.tiles, int(2 * independent), MOST_COEFFICIENTS // tiling.size)
     corners = np.array(tiling.scatter(runs.values.shape, count))
     tiles = np.empty((tiling.size, corners.shape[1]), np.float32)
     for piece in spans(tiles.shape[1], 4 * PIECE):
-        tiles[:, piece] = transform.forward(runs.cut(tiling, tuple(corners[:, piece]))[0])
+        tiles[:, piece] = transform.forward(runs.cut(tiling, tuple(corners[:, piece]), least)[0])
     mixture = fit_mixture(tiles, min(tiles.shape[1], independent), effort)
-    return Level(transform, mixture.with_rare_classes(_blobs(tiling)))
+    return Level(transform, mixture.with_rare_classes(_blobs(tiling)), least)
 
 
 def _blobs(tiling: Tiling) -> Floats:

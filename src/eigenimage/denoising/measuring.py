@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .noise import FAINTEST, Noise
-from .tiles import SIDE, Floats, Indices, Mask, Tiling
+from .tiles import SIDE, Corners, Floats, Indices, Mask, Tiling
 
 TILES = 16_000
 STEADY = 1.5
@@ -32,14 +32,29 @@ class _Band:
     """The energy of each coefficient in the flattest quarter of the tiles."""
     rings: Floats
     """The same, by ring."""
-    steadiness: float
+    middling: Floats
+    """By ring, in the middle half of the tiles."""
     doubt: float
     """The relative standard error of an outer ring."""
+
+    @property
+    def steadiness(self) -> float:
+        return float(self.middling[-1] / self.rings[-1])
+
+    @property
+    def is_white(self) -> bool:
+        """Whether even the middling tiles are white, as under noise that varies with the place."""
+        return bool(self.middling[-3] < 1.25 * self.middling[-1])
 
     @property
     def rise(self) -> float:
         """The logarithm of how much the power grows over the outer three rings."""
         return float(np.log(self.rings[-3] / self.rings[-1]))
+
+    @property
+    def edges(self) -> float:
+        """The same from the second ring, which is large where even flat tiles hold an edge."""
+        return max(0, float(np.log(self.rings[2] / self.rings[-1])))
 
     def level(self, shape: Floats) -> tuple[float, float]:
         """The variance of noise with this power by ring, and the share of detail beside it."""
@@ -54,46 +69,72 @@ def measure_noise(versions: list[Floats], brightness: Floats, live: Mask) -> Noi
     `versions` hold the same noise under more or less of the signal. `live` marks where pixels vary.
     """
     tiling = Tiling.within(brightness.shape)
-    if not tiling.has_rings:
-        return None
     corners = tiling.scatter(brightness.shape, TILES)
-    pixels = tiling.cut(versions[0], corners)
-    ties = (pixels[:, 1:] == pixels[:, :-1]).mean(axis=1)
     run, frame, *place = corners
-    usable = (ties < 1) & tiling.cut(live, (run, 0 * frame, *place)).all(axis=1)
+    pixels = tiling.cut(versions[0], corners)
+    is_live = tiling.cut(live, (run, 0 * frame, *place)).mean(axis=1) > 0.9
+    usable = is_live & (pixels != pixels[:, :1]).any(axis=1)
     if not usable.any():
         return None
-    ring = tiling.rings
-    energies = [np.square(tiling.cut(v, corners)[usable] @ tiling.basis.T) for v in versions]
-    outer = [np.quantile(energy @ (ring > 3).astype(np.float32), 0.25) for energy in energies]
-    energy = energies[np.argmin(outer * 1.1 ** np.arange(len(outer)))]
     independence = min(1, 2 * brightness.size / tiling.size / len(pixels))
-    levels = tiling.cut(brightness, corners)[usable].mean(axis=1)
-    bands = [
-        _band(levels[group], energy[group], ring, independence)
-        for group in _by_brightness(levels, independence)
-    ]
+    weakest, is_plateau = _weakest(pixels[usable], independence)
+    side = min(brightness.shape[-2:])
+    if is_plateau and side <= SIDE:  # Frequencies say little here.
+        return Noise(weakest)
+    if not tiling.has_rings:
+        return None
+    corners = tuple(index[usable] for index in corners)
+    quiet = _quiet_share(pixels[usable].reshape(-1, *tiling.shape[1:]))
+    bands = _bands(versions, brightness, corners, quiet, independence)
+    ring = tiling.rings
     steady = [band for band in bands if band.steadiness < STEADY + 3 * band.doubt]
-    # Noise that is smooth enough to be correlated leaves few neighbours exactly equal.
-    if len(steady) > len(bands) / 2 and ties[usable].mean() < 0.2:
+    # Noise that is smooth enough to be correlated leaves few pixels quiet.
+    if len(steady) > len(bands) / 2 and quiet.mean() < 0.2 and side >= 2 * SIDE:
         spectrum = _correlated_spectrum(steady, ring)
         if spectrum is not None:
             noise = _line(steady, spectrum, ring)
             return noise and replace(noise, spectrum=spectrum.reshape(tiling.shape[1:]))
-    noise = _line(steady, np.ones(tiling.size), ring)
+    noise = _line(steady or [band for band in bands if band.is_white], np.ones(tiling.size), ring)
     if noise is None or noise.slope:
         return noise
-    return replace(noise, variance=min(noise.variance, _weakest(pixels[usable], independence)))
+    return replace(noise, variance=min(noise.variance, weakest))
 
 
-def _weakest(tiles: Floats, independence: float) -> float:
-    """A bound on white noise, which fine but regular patterns do not raise."""
+def _quiet_share(tiles: Floats) -> Floats:
+    """The share of each tile that is far smoother than the rest of it. Normal noise gives 0.08."""
+    twists = np.square(np.diff(np.diff(tiles, axis=1), axis=2)).reshape(len(tiles), -1)
+    return np.asarray(np.mean(twists <= 0.01 * twists.mean(axis=1, keepdims=True), axis=1))
+
+
+def _weakest(tiles: Floats, independence: float) -> tuple[float, bool]:
+    """Bound white noise by the tiles' least eigenvalues, and say if they are level, as its are."""
     count, size = tiles.shape
-    shortfall = 1 - np.sqrt(size / (count * independence))
-    if shortfall < 0.5:
-        return np.inf
-    values = np.linalg.eigvalsh(np.cov(tiles.T))
-    return float(values[: size // 4].mean() / shortfall**2)
+    scatter = np.sqrt(size / (count * independence))
+    if scatter > 0.5 or size < 4:
+        return np.inf, False
+    least = np.linalg.eigvalsh(np.cov(tiles.T))[: max(2, size // 4)]
+    # Sampling spreads equal eigenvalues over (1 ± scatter)².
+    return float(least.mean() / (1 - scatter) ** 1.3), least[-1] < least[0] * (1.05 + 2 * scatter)
+
+
+def _bands(
+    versions: list[Floats], brightness: Floats, corners: Corners, quiet: Floats, independence: float
+) -> list[_Band]:
+    """Describe the tiles, by brightness, in the version that plainly has the least fine detail."""
+    tiling = Tiling.within(brightness.shape)
+    energies = [np.square(tiling.cut(version, corners) @ tiling.basis.T) for version in versions]
+    is_fine = (tiling.rings > 3).astype(np.float32)
+    detail = [np.quantile(energy @ is_fine, 0.25) * 1.1**i for i, energy in enumerate(energies)]
+    energy = energies[np.argmin(detail)]
+    levels = tiling.cut(brightness, corners).mean(axis=1)
+    groups = _by_brightness(levels, independence)
+    bands = [_band(levels[group], energy[group], tiling.rings, independence) for group in groups]
+    # Where many pixels are quiet, there are either lone photons or drawn shapes.
+    return [
+        band
+        for band, group in zip(bands, groups, strict=True)
+        if quiet[group].mean() < 0.4 or band.edges < 1
+    ]
 
 
 def _by_ring(energy: Floats, ring: Indices) -> Floats:
@@ -103,7 +144,7 @@ def _by_ring(energy: Floats, ring: Indices) -> Floats:
 def _by_brightness(levels: Floats, independence: float) -> list[Indices]:
     """Groups that span at most an eighth of the tiles and, tiles allowing, of the range."""
     order = levels.argsort()
-    least = int(100 / independence)
+    least = int(50 / independence)
     steps = np.arange(1, 8) / 8
     by_range = np.searchsorted(levels[order], levels.min() + np.ptp(levels) * steps**2)
     edges = [0]
@@ -126,9 +167,8 @@ def _band(levels: Floats, energy: Floats, ring: Indices, independence: float) ->
         middling[measured] = energy[middle].mean(axis=0)[measured]
         brightness += float(levels[order[:quarter]].mean()) / 2
     rings = _by_ring(flat, ring)
-    steadiness = _by_ring(middling, ring)[-1] / rings[-1]
     doubt = np.sqrt(2 / (quarter * independence * np.sum(ring == ring.max())))
-    return _Band(brightness, flat, rings, steadiness, doubt)
+    return _Band(brightness, flat, rings, _by_ring(middling, ring), doubt)
 
 
 def _correlated_spectrum(bands: list[_Band], ring: Indices) -> Floats | None:
@@ -154,24 +194,30 @@ def _correlated_spectrum(bands: list[_Band], ring: Indices) -> Floats | None:
 def _line(bands: list[_Band], spectrum: Floats, ring: Indices) -> Noise | None:
     """Fit variance against brightness, and keep the slope only if it is plain."""
     shape = _by_ring(spectrum, ring)
-    found = [(band.brightness, *band.level(shape), band.doubt) for band in bands]
+    found = [(band.brightness, *band.level(shape), band.doubt, band.edges) for band in bands]
     found = [row for row in found if row[1] > FAINTEST and row[2] < MOST_LEAK]
     if not found:
         return None
-    brightness, variances, leaks, doubts = np.array(found).T
+    brightness, variances, leaks, doubts, edges = np.array(found).T
     doubts = np.hypot(doubts, 0.02 + 2 * leaks)
-    constant = Noise(float(np.exp(np.average(np.log(variances), weights=doubts**-2))))
-    if len(found) < 3 or not np.ptp(brightness):
-        return constant
-    pivot = float(brightness.mean())
-    (slope, variance), covariance = np.polyfit(
-        brightness - pivot, variances, 1, w=1 / (doubts * variances), cov="unscaled"
-    )
-    if variance <= 0 or slope < max(
-        4 * np.sqrt(covariance[0, 0]), variance / 4 / np.ptp(brightness)
-    ):
-        return constant
-    return Noise(float(variance), float(slope / variance), pivot)
+    # Sharp edges raise a band's variance too, so a slope must hold with less faith in such bands.
+    wary = doubts + 0.1 * (edges - np.log(shape[2] / shape[-1])).clip(min=0)
+    if len(found) > 2 and np.ptp(brightness):
+        pivot = float(brightness.mean())
+        lines = [_rising_line(brightness - pivot, variances, d) for d in (doubts, wary)]
+        if lines[0] and lines[1]:
+            return Noise(*lines[0], pivot)
+    return Noise(float(np.exp(np.average(np.log(variances), weights=doubts**-2))))
+
+
+def _rising_line(x: Floats, y: Floats, doubts: Floats) -> tuple[float, float] | None:
+    """The height at 0 and the relative slope, if the rise is both sure and worth allowing for."""
+    line, covariance = np.polyfit(x, y, 1, w=1 / (doubts * y), cov="unscaled")
+    slope, height = map(float, line)
+    misfit = np.sum(((np.polyval(line, x) / y - 1) / doubts) ** 2) / (len(x) - 2)
+    spread = np.sqrt(np.cov(x, aweights=doubts**-2, bias=True))
+    least = max(3 * np.sqrt(covariance[0, 0] * max(1, misfit)), 0.07 * height / spread)
+    return (height, slope / height) if height > 0 and slope > least else None
 
 
 def allowing_for_images(noise: Noise | None, versions: list[Floats]) -> Noise | None:

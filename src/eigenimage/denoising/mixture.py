@@ -87,7 +87,8 @@ def fit_mixture(tiles: Floats, evidence: float, effort: Effort) -> Mixture:
     classes = int(np.clip(np.sqrt(evidence) / 6, 1, effort.classes))
     powers = np.einsum("dn,dn->d", tiles, tiles) / count
     d = max(6, min(int(evidence / classes / 8), int(np.sum(powers > 1.03)), effort.coupled))
-    coupled = np.argsort(-powers)[:d]
+    # The first coefficient, the brightness, always needs a mean of its own.
+    coupled = np.append(0, 1 + np.argsort(-powers[1:])[: d - 1])
     # The first classes run from flat to busy.
     labels = np.square(tiles[coupled[1:]]).sum(axis=0).argsort().argsort() * classes // count
     strong, squares = tiles[coupled].T.copy(), np.square(tiles)

@@ -95,7 +95,8 @@ def _options(component: Component, noise: Noise) -> list[Option]:
     options.append(Option(Shared(mean[0], eigenimages[:0]), handicap))
     if len(eigenimages):
         eigenimages, kept = _cleaned(eigenimages, noise.averaged(1), component)
-        handicap += 2 * kept * len(eigenimages) / len(component.whole_images)
+        # An eigenimage also leans towards the noise of the images that it was found in.
+        handicap += 2 * max(kept, 0.3) * len(eigenimages) / len(component.whole_images)
         options.append(Option(Shared(mean[0], eigenimages), handicap))
     return options
 

@@ -12,8 +12,8 @@ from ..core.spectrum import leading
 from .boxes import Place
 from .tiles import Floats
 
-MOST_EIGENIMAGES = 24
-CLEARLY_ABOVE = 4
+MOST_EIGENIMAGES = 48
+CLEARLY_ABOVE = 3
 """Times the largest eigenvalue that noise would give."""
 
 
@@ -46,5 +46,5 @@ def strong_eigenimages(centred: Floats) -> Floats:
     short, long = sorted(flat.shape)
     edge = np.median(energies[:short]) * (1 + np.sqrt(short / long)) ** 2
     strong = np.sum(energies > max(CLEARLY_ABOVE * edge, 1e-6 * energies[0]))
-    count = min(strong, MOST_EIGENIMAGES, short // 8)
+    count = min(strong, MOST_EIGENIMAGES, short // 4)
     return np.tensordot(vectors[:, :count].T.astype(np.float32), centred, 1)

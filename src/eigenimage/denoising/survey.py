@@ -35,11 +35,11 @@ def draw_sample(stack: Stack) -> tuple[NDArray[Any], list[Place]]:
     frames, rows, columns = min(RUN, count), min(height, WIDEST), min(width, WIDEST)
     grid = [
         np.s_[top : top + rows, left : left + columns]
-        for top in _spread(height - rows, math.ceil(height / rows))
-        for left in _spread(width - columns, math.ceil(width / columns))
+        for top in spread(height - rows, math.ceil(height / rows))
+        for left in spread(width - columns, math.ceil(width / columns))
     ]
     wanted = np.clip(SAMPLE_PIXELS // (frames * rows * columns), FEWEST_RUNS, MOST_RUNS)
-    starts = _spread(count - frames, min(wanted, count // frames))
+    starts = spread(count - frames, min(wanted, count // frames))
     order = cycle(np.random.default_rng(0).permutation(len(grid)))
     runs, places = [], []
     for start in starts:
@@ -53,7 +53,7 @@ def draw_sample(stack: Stack) -> tuple[NDArray[Any], list[Place]]:
     return np.concatenate(runs), places
 
 
-def _spread(last: int, count: int) -> list[int]:
+def spread(last: int, count: int) -> list[int]:
     return [int(place) for place in np.linspace(0, last, count)]
 
 
