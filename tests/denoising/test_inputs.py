@@ -35,8 +35,7 @@ def test_shape_and_dtype_are_kept_and_the_input_is_untouched(shape, channels, dt
 def test_few_small_and_odd_images_gain(shape):
     clean = blobs(*shape)
     noisy = white(clean, 25)
-    sigma = 25 if shape[1] == 1 else None
-    assert gain(clean, noisy, denoise(noisy, sigma=sigma)) > 5
+    assert gain(clean, noisy, denoise(noisy)) > 5
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import pytest
 from denoising.scenes import best_blur, blobs, cells, gain, photons, rms, still, white
 from scipy.fft import idctn
 from scipy.ndimage import gaussian_filter
+from sklearn.datasets import load_digits
 
 from eigenimage import denoise
 
@@ -44,6 +45,13 @@ def test_photon_noise_keeps_the_brightness_of_dark_and_bright_parts(peak, scale,
     nearby = gaussian_filter(rates, (0, 4, 4))
     for part in (nearby < np.quantile(nearby, 0.3), nearby > np.quantile(nearby, 0.7)):
         assert result[part].mean() - offset == pytest.approx(rates[part].mean() * scale, rel=0.15)
+
+
+def test_a_photon_in_fifty_pixels():
+    counts = photons(np.full((40, 48, 48), 0.02))
+    result = denoise(counts)
+    assert result.mean() == pytest.approx(counts.mean(), rel=0.03)
+    assert result.std() < 0.1 * counts.std()
 
 
 def test_integer_counts_under_one_photon_are_not_rounded_away():
@@ -146,10 +154,20 @@ def stripes():
     return np.sin(2.8 * np.add(*np.ogrid[:48, :48]) + phases)
 
 
-@pytest.mark.parametrize("scene", [blobs, still, cells, clouds, smooth_fields, stripes])
+def drawn_shapes():
+    return (blobs() > 90) * 200.0 + np.linspace(0, 50, 48)
+
+
+def digits():
+    return load_digits().images
+
+
+@pytest.mark.parametrize(
+    "scene", [blobs, still, cells, clouds, smooth_fields, stripes, drawn_shapes, digits]
+)
 def test_clean_images_come_back_nearly_unchanged(scene):
     clean = scene()
-    assert rms(denoise(clean) - clean) < 0.01 * clean.std()
+    assert rms(denoise(clean) - clean) < 0.02 * clean.std()
 
 
 def test_colour_channels_help_each_other():

@@ -12,13 +12,13 @@ from .mixture import PIECE, Effort, Mixture, fit_mixture
 from .noise import Noise
 from .tiles import ALL, Corners, Floats, Tiling, Transform
 
-OVERLAP_WORTH = 6
+OVERLAP_WORTH = 10
 """Overlapping tiles tell about as much as this many times the disjoint ones."""
 MOST_COEFFICIENTS = 2**22
 """In the tiles that one fit learns from."""
 LEAST_VARIANCE = 0.02
 """Of a tile, relative to the typical variance."""
-LEAST_PHOTONS = 4
+LEAST_PHOTONS = 24
 """A tile is given at least the variance of so many photons: fewer say too little of its light."""
 
 

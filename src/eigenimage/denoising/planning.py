@@ -17,8 +17,10 @@ from .trial import QUICK, Option, Trial, Verdict
 
 DEPTH = 4
 """The frames of a tile, where neighbouring images are alike."""
-DEPTH_BONUS = 5e-4
-"""Deep tiles win a tie, because they are better at finding a faint event of a few frames."""
+TIE = 5e-4
+"""Risks that differ by less than this share of the noise's variance are as good as equal."""
+STILL = 10 * TIE
+"""A scene is still if setting apart what the images share lowers the risk by so much."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Plan:
 
 def make_plan(component: Component, sigma: float | None) -> Plan | None:
     """The best way found, or None where there is no noise."""
-    noise = component.noise() if sigma is None else Noise(sigma**2)
+    noise = component.noise() if sigma is None else Noise(min(sigma, 1e6) ** 2)
     if noise is None or noise.variance < FAINTEST:
         return None
     # A larger job can afford to think for longer.
@@ -52,7 +54,7 @@ def make_plan(component: Component, sigma: float | None) -> Plan | None:
     scales = list(octaves(Volume(component.without(shared), trial.variance)))
 
     def fit(octave: int) -> Level:
-        effort = Effort(tiles >> octave, classes=14, coupled=32, rounds=5)
+        effort = Effort(tiles >> octave, classes=20, coupled=24, rounds=6)
         return fit_level(scales[octave], noise, depth, effort, octave)
 
     levels = list(map_threads(fit, range(len(best.trust) + 1)))
@@ -60,28 +62,30 @@ def make_plan(component: Component, sigma: float | None) -> Plan | None:
 
 
 def _best(trial: Trial, options: list[Option]) -> Verdict:
-    verdicts = sorted(map_threads(trial.judge, options), key=lambda verdict: verdict.risk)
+    plain, *_ = verdicts = list(map_threads(trial.judge, options))
+    verdicts.sort(key=lambda verdict: verdict.risk)
+    is_still = verdicts[0].risk < plain.risk - STILL
     runs = trial.component.runs
-    if verdicts[0].option.shared or _neighbours_are_alike(runs):
-        depth = min(DEPTH, runs.shape[1])
+    if is_still or _neighbours_are_alike(runs):
+        # On a still scene deep tiles win a tie: they are better at finding a faint, brief event.
+        depth, bonus = min(DEPTH, runs.shape[1]), TIE * is_still
         deep = [
-            replace(verdict.option, depth=depth, handicap=verdict.option.handicap - DEPTH_BONUS)
-            for verdict in verdicts[:2]
+            replace(v.option, depth=depth, handicap=v.option.handicap - bonus) for v in verdicts[:2]
         ]
         verdicts += map_threads(trial.judge, deep)
     return min(verdicts, key=lambda verdict: verdict.risk)
 
 
 def _neighbours_are_alike(runs: Floats) -> bool:
-    """Whether an image is nearer to the next than to one of another run, in coarse outline."""
+    """Whether, in outline, an image is surely nearer to the next than to one of another run."""
     count, frames = runs.shape[:2]
     if count < 3:
         return bool(frames > 1)
     *_, outline = octaves(Volume(runs, None))
     first, second = outline.values[:, :-1], outline.values[:, 1:]
-    return bool(
-        np.var(first - second) < 0.995 * np.var(first - np.roll(second, count // 2, axis=0))
-    )
+    other = np.roll(second, count // 2, axis=0)
+    margins = np.mean((first - other) ** 2 - (first - second) ** 2, axis=(2, 3))
+    return bool(margins.mean() > 2.5 * margins.std() / np.sqrt(margins.size))
 
 
 def _options(component: Component, noise: Noise) -> list[Option]:

@@ -41,19 +41,18 @@ def draw_sample(stack: Stack) -> tuple[NDArray[Any], list[Place]]:
     wanted = np.clip(SAMPLE_PIXELS // (frames * rows * columns), FEWEST_RUNS, MOST_RUNS)
     starts = spread(count - frames, min(wanted, count // frames))
     order = cycle(np.random.default_rng(0).permutation(len(grid)))
+    parts = spans(frames, block_size(stack))
     runs, places = [], []
     for start in starts:
         here = [grid[index] for index in islice(order, min(wanted // len(starts), len(grid)))]
-        pieces = []
-        for index in range(start, start + frames, step := frames if len(grid) == 1 else 1):
-            block = with_channels(read_finite(stack, slice(index, index + step)))
-            pieces.append(crops(block, here))
-        runs.append(np.concatenate(pieces, axis=1))
+        reads = [slice(start + part.start, start + part.stop) for part in parts]
+        runs.append(np.hstack([crops(with_channels(read_finite(stack, r)), here) for r in reads]))
         places += here
     return np.concatenate(runs), places
 
 
 def spread(last: int, count: int) -> list[int]:
+    """`count` evenly spaced places from 0 to `last`."""
     return [int(place) for place in np.linspace(0, last, count)]
 
 
