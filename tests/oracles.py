@@ -8,7 +8,8 @@ def images(n=60, h=12, w=9, *channels, dtype="float64", seed=0):
     rng = np.random.default_rng(seed)
     left, right = (np.linalg.qr(rng.normal(size=(side, side))).Q for side in (h, w))
     left, right = left / (1 + np.arange(h)), right / (1 + np.arange(w))
-    stack = np.einsum("hp,npq...,wq->nhw...", left, rng.normal(size=(n, h, w, *channels)), right)
+    cores = np.moveaxis(rng.normal(size=(n, h, w, *channels)), (1, 2), (-2, -1))
+    stack = np.moveaxis(left @ cores @ right.T, (-2, -1), (1, 2)).copy()
     return (128 + 100 * stack / np.abs(stack).max() + rng.uniform(-20, 20, stack.shape[1:])).astype(
         dtype
     )

@@ -1,3 +1,4 @@
+import os
 import pickle
 import tracemalloc
 
@@ -106,3 +107,17 @@ def test_the_command_has_no_lossy_default(run, folder, path):
 def test_other_commands_take_a_compressed_stack(run, path, tmp_path):
     compress(IMAGES, path, psnr=35)
     assert run("fit", path, "-o", tmp_path / "model", "--components", "3x3").status == 0
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_forked_readers_do_not_share_a_file_position(tmp_path):
+    images = np.random.default_rng(0).integers(0, 9, (50, 256, 256), dtype=np.uint8)
+    compress(images, tmp_path / "x.eig", max_error=0)
+    stack = read_stack(tmp_path / "x.eig")
+    shared = stack._file._archive.fp.fileno()
+    position = os.lseek(shared, 0, os.SEEK_CUR)
+    if not (child := os.fork()):
+        os._exit(not np.array_equal(stack[20], images[20]))
+    assert os.waitpid(child, 0)[1] == 0
+    assert os.lseek(shared, 0, os.SEEK_CUR) == position

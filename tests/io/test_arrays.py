@@ -222,3 +222,16 @@ def test_a_missing_extra_gives_the_install_command(tmp_path, monkeypatch, module
     (tmp_path / name).write_text("something")
     with pytest.raises(ImportError, match=rf"pip install 'eigenimage\[{extra}\]'"):
         read_stack(tmp_path if extra == "zarr" else tmp_path / name)
+
+
+def test_one_splits_labels_are_not_given_to_another(tmp_path):
+    images = np.zeros((6, 8, 8), np.uint8)
+    np.savez(tmp_path / "k.npz", x_train=images, x_test=images, y_train=np.arange(6))
+    assert read_stack(tmp_path / "k.npz", key="x_test").labels is None
+    assert read_stack(tmp_path / "k.npz", key="x_train").labels.tolist() == list(range(6))
+
+
+def test_as_many_matlab_images_as_they_are_wide(orl, tmp_path):
+    scipy.io.savemat(tmp_path / "faces.mat", {"X": orl[:92].transpose(1, 2, 0)})
+    with pytest.raises(ValueError, match="--axes hwn"):
+        read_stack(tmp_path / "faces.mat")

@@ -160,3 +160,16 @@ def test_commands_do_not_import_what_they_do_not_need():
 
     assert "numpy" not in loaded("--help")
     assert not {"sklearn", "scipy", "matplotlib"} & loaded("fit", "stack.npy", "-o", "model")
+
+
+def test_floats_go_to_a_folder_as_floats(run):
+    model = Eigenimage(9).fit(STACK)
+    model.save("model")
+    assert run("reconstruct", "model", "stack.npy", "-o", "out", "--float").status == 0
+    assert_array_equal(read_stack("out"), model.reconstruct(STACK))
+
+
+def test_one_channel_is_grey():
+    expected = Eigenimage(3).fit_transform(STACK)
+    assert_array_equal(Eigenimage(3).fit(STACK[..., None]).transform(STACK), expected)
+    assert_array_equal(Eigenimage(3).fit(STACK).transform(STACK[..., None]), expected)

@@ -101,3 +101,10 @@ def test_the_share_of_a_large_stack_is_estimated_closely_in_one_pass():
     assert sum(counted.reads) < 1.1 * len(stack)
     assert not model.basis_.share_is_exact
     assert_allclose(model.kept_share_, model.score(stack), atol=0.01)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "float64"])
+@pytest.mark.parametrize("model", [Eigenimage("auto"), TwoStage()], ids=repr)
+def test_auto_keeps_a_clean_low_rank_stack_whole(model, dtype):
+    blocks = np.random.default_rng(0).integers(0, 256, (200, 4, 4))
+    assert clone(model).fit(np.kron(blocks, np.ones((8, 8))).astype(dtype)).kept_share_ > 0.9999

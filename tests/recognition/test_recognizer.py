@@ -194,3 +194,12 @@ def test_format_version_1(people):
     assert [each.label for each in found] == [*"abcde", None]
     assert max(each.distance for each in found[:5]) < 1e-3  # the maps are still made the same way
     assert gallery.enroll(people[5, :4], "f").predict(people[:6, 5]).tolist() == [*"abcdef"]
+
+
+@pytest.mark.parametrize("new", [7, 7.0])
+def test_enrolling_keeps_the_type_of_the_labels(new):
+    stack = np.random.default_rng(0).random((7, 6, 6))
+    people = Recognizer(TwoDPCA(3)).fit(stack[:6], np.arange(6, dtype=np.uint64))
+    assert people.enroll(stack[6:], new).predict(stack).dtype == np.uint64
+    with pytest.raises(ValueError, match="cannot be kept beside"):
+        people.enroll(stack[6:], -1)

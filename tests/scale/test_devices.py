@@ -121,3 +121,9 @@ def test_an_unknown_device_is_named(run, tmp_path):
     np.save(tmp_path / "stack.npy", images())
     outcome = run("fit", tmp_path / "stack.npy", "-o", tmp_path / "model", "--device", "abacus")
     assert (outcome.status, "'abacus'" in outcome.err) == (1, True)
+
+
+def test_bfloat16():
+    given = torch_on("cpu").tensor(images()).bfloat16()
+    expected = Eigenimage(3).fit(given.double().numpy())
+    assert_same_basis(Eigenimage(3).fit(given).basis_, expected.basis_)

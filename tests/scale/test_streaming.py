@@ -91,3 +91,11 @@ def test_iteration_meets_a_share(monkeypatch):
     assert oracles.kept_share(stack, found.reconstruct(stack)) >= 0.9
     with pytest.raises(ValueError, match="cannot take more"):
         found.partial_fit(stack)
+
+
+@pytest.mark.parametrize("wanted", [3, 20, 0.95])
+def test_a_lazy_stack_of_few_large_images_is_decomposed_on_its_small_side(wanted, monkeypatch):
+    monkeypatch.setattr(principal, "HELD_BYTES", 0)
+    stack = np.random.default_rng(0).integers(0, 255, (40, 500, 500), dtype=np.uint8)
+    found, expected = Eigenfaces(wanted).fit(Counted(stack)), Eigenfaces(wanted).fit(stack)
+    oracles.assert_same_basis(found.basis_, expected.basis_)

@@ -52,7 +52,7 @@ def compare(
     from ..io.atomic import check_output
 
     images = read(stack)
-    inputs = [*images.paths, *filter(None, [read.labels])]
+    inputs = images.paths
     if report:
         check_output(report, overwrite=force, inputs=inputs)
     ratios = ratio or comparison.RATIOS

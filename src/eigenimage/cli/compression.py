@@ -51,12 +51,12 @@ def compress(
 
 
 def decompress(
-    file: Annotated[Path, Argument(help="A file that `compress` wrote.")],
+    file: Annotated[Path, Argument(metavar="FILE", help="A file that `compress` wrote.")],
     output: Output,
     force: Force = False,
     as_json: Json = False,
 ) -> None:
-    """Write a compressed file's images as a folder, or a TIFF, MRC, .npy or other stack."""
+    """Write a compressed file's images as a folder or a stack."""
     from ..codec import open_compressed
     from ..io.writing import write_stack
 

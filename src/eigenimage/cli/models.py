@@ -122,7 +122,9 @@ def reconstruct(
     with _placed(images, scheduler, device) as placed:
         dtype = float_dtype(images) if floats else images.dtype
         result = Reconstruction(fitted.basis, placed, dtype)
-        write_stack(output, result.images, like=images, overwrite=force, inputs=[model])
+        write_stack(
+            output, result.images, like=images, dtype=dtype, overwrite=force, inputs=[model]
+        )
         psnr = result.psnr()
     print_record({"images": len(images), "psnr": psnr}, as_json)
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..core.blocks import held_if_small
+from ..core.quality import fixed_range
 from ..core.stack import Stack, as_stack, size_text
 from ..core.threads import single_blas_thread
 from ..io.atomic import StrPath, check_output
@@ -46,7 +47,7 @@ def compress(
     check_output(path, overwrite=overwrite, inputs=source_paths(images))
     with single_blas_thread:
         found = survey(held_if_small(stack))
-        peak = data_range or (255.0 if found.dtype in (np.uint8, np.int8) else found.span)
+        peak = data_range or fixed_range(found.dtype) or found.span
         writer = Writer(found, path, overwrite, float(peak), notes)
         if psnr is not None:
             return goals.to_psnr(writer, float(psnr))

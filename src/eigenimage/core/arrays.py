@@ -39,6 +39,9 @@ def to_host(array: Array) -> NDArray[Any]:
 
     if is_torch_array(array):  # its DLPack export refuses tensors that track gradients
         array = array.detach()
+        array = (
+            array.float() if numpy_dtype(array) == np.float32 else array
+        )  # NumPy has no bfloat16
     return np.from_dlpack(array, device="cpu")
 
 

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from .arrays import (
     is_device_array,
     namespace,
 )
-from .blocks import CACHE_PIXELS, collect, derive
+from .blocks import CACHE_PIXELS, collect, derive, reshaped
 from .fold import NO_FOLD, Fold
 from .moments import Moments
 from .projector import Projector, Step
@@ -192,9 +192,12 @@ def _take_step(basis: Basis, step: Step, piece: Array) -> Array:
 
 def _checked(given: Any, shape: tuple[int, ...], what: str) -> Stack:
     stack = as_stack(given)
-    if tuple(stack.shape[1:]) != shape:
+    found = tuple(stack.shape[1:])
+    if found == (*shape, 1) or (*found, 1) == shape:  # most files drop a single channel's axis
+        return cast(Stack, reshaped(stack, shape))
+    if found != shape:
         raise ValueError(
-            f"These {what} are {size_text(stack.shape[1:])}, "
+            f"These {what} are {size_text(found)}, "
             f"but the model takes {what} of {size_text(shape)}."
         )
     return stack

@@ -1,6 +1,7 @@
 """Work on a stack a block at a time. Threads, devices and clusters differ only here."""
 
 import math
+import operator
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -43,7 +44,8 @@ def block_size(stack: Stack, pixels: int = BLOCK_PIXELS) -> int:
     if isinstance(chunk, int) and chunk > 1:  # in PyTorch and xarray it is a method
         return max(1, size // chunk) * chunk
     # Equal blocks, a power of two of them, keep the threads busy to the end.
-    return -(-stack.shape[0] // 2 ** (-(-stack.shape[0] // size) - 1).bit_length())
+    blocks = 1 << (math.ceil(stack.shape[0] / size) - 1).bit_length()
+    return max(1, math.ceil(stack.shape[0] / blocks))
 
 
 def pieces(block: Array, size: int | None = None) -> list[slice]:
@@ -82,8 +84,12 @@ def map_blocks(
     return _map_spans(lambda span: function(read_finite(stack, span)), stack, size)
 
 
-def add_terms(left: Terms, right: Terms) -> Terms:
-    return [a + b for a, b in zip(left, right, strict=True)]
+def _add(left: Terms, right: Terms) -> Terms:
+    return list(map(operator.add, left, right))
+
+
+def _add_in_place(left: Terms, right: Terms) -> Terms:
+    return list(map(operator.iadd, left, right))
 
 
 def sum_blocks(
@@ -93,7 +99,7 @@ def sum_blocks(
     result_size: int = 0,
     first: int = 0,
 ) -> list[NDArray[Any]]:
-    """Add up, term by term, the arrays that `function` gives for each block.
+    """Add up, term by term, the new arrays that `function` gives for each block.
 
     `result_size` is about how many numbers a block gives: large results call for larger blocks
     and fewer threads. `first` is the number by which errors call the first image.
@@ -101,14 +107,14 @@ def sum_blocks(
     if is_dask(stack):
         from .cluster import sum_chunks
 
-        return sum_chunks(partial(sum_blocks, function, result_size=result_size), add_terms, stack)
+        return sum_chunks(partial(sum_blocks, function, result_size=result_size), _add, stack)
 
     def terms(span: slice) -> Terms:
         return function(read_finite(stack, span, first))
 
-    size = block_size(stack, max(BLOCK_PIXELS, min(4 * result_size, 8 * BLOCK_PIXELS)))
+    size = block_size(stack, max(BLOCK_PIXELS, min(8 * result_size, 8 * BLOCK_PIXELS)))
     results = _map_spans(terms, stack, size, held=32 * result_size)
-    return [to_host(term) for term in reduce(add_terms, results)]
+    return [to_host(term) for term in reduce(_add_in_place, results)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -205,19 +211,16 @@ def is_small(stack: Stack) -> bool:
 
 def held_if_small(stack: Stack) -> Stack:
     """The stack in memory if it is small, so that its files are read only once."""
-    if is_resident(stack) or not is_small(stack):
+    if hasattr(stack, "device") or not is_small(stack):
         return stack
-    if is_dask(stack):
-        return cast(Stack, cast(Any, stack).persist())
-    return cast(Stack, gather(stack))
+    return cast(Stack, cast(Any, stack).persist() if is_dask(stack) else gather(stack))
 
 
 def gather(stack: Stack) -> Array:
     """The stack's images, which must be finite, as one array."""
-    if is_resident(stack) or is_dask(stack):
-        return read_finite(collect(stack), slice(None))
-    blocks = list(map_blocks(lambda block: block, stack))
-    return namespace(blocks[0]).concat(blocks)
+    if is_resident(stack):
+        return read_finite(stack, slice(None))
+    return collect(derive(stack, lambda block: block, stack.shape[1:], stack.dtype))
 
 
 def reshaped(stack: Stack, shape: tuple[int, ...]) -> Array:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Array, Floats, beside, centred, namespace, require_memory
+from .arrays import Array, Floats, beside, centred, float_dtype, namespace, require_memory
 from .blocks import sum_blocks
 from .fold import Fold, from_planes, to_planes
 from .gram import has_left_float32
@@ -28,6 +28,11 @@ class Found(NamedTuple):
     converged: bool
 
 
+def working_bytes(length: int, count: int) -> int:
+    """The blocks of every pass, and about as much again in products."""
+    return 2 * MOST_PASSES * 8 * length * (count + SPARE)
+
+
 def krylov(stack: Stack, fold: Fold, count: int) -> Found:
     """The `count` leading eigenvectors of S, the scatter of the stack's folded lines.
 
@@ -37,7 +42,7 @@ def krylov(stack: Stack, fold: Fold, count: int) -> Found:
     n, h, w = stack.shape[:3]
     length, width = fold.lines(h, w)[1], count + SPARE
     require_memory(
-        (MOST_PASSES + 12) * 8 * length * width,
+        working_bytes(length, count),
         f"Finding {count:,} components of {length:,} pixels each",
         "Ask for fewer components, or use smaller images.",
     )
@@ -47,7 +52,8 @@ def krylov(stack: Stack, fold: Fold, count: int) -> Found:
     small = np.zeros((0, 0))  # S as the blocks see it
     kept = -np.inf
     while True:
-        terms = partial(_block_terms, origin=to_planes(origin[None]), fold=fold, block=block)
+        factor = block.astype(float_dtype(stack))
+        terms = partial(_block_terms, origin=to_planes(origin[None]), fold=fold, block=factor)
         product, total, energy = sum_blocks(terms, stack, result_size=block.size)
         offset = fold.oriented(fold.apply(total)).reshape(-1, length)
         product = product - offset.T @ (offset @ block) / n
@@ -71,7 +77,7 @@ def krylov(stack: Stack, fold: Fold, count: int) -> Found:
     return Found(mean, max(0.0, float(energy)), axes, len(blocks), converged)
 
 
-def _block_terms(images: Array, origin: Floats, fold: Fold, block: Floats) -> list[Array]:
+def _block_terms(images: Array, origin: Floats, fold: Fold, block: Array) -> list[Array]:
     """XᵀX · block, ΣA and Σ‖A‖², for X the folded lines of A = images − origin."""
     xp = namespace(images)
     planes = centred(to_planes(images), origin)

@@ -22,10 +22,10 @@ from .blocks import gather
 from .energy import with_share
 from .fold import Fold, to_planes
 from .gram import EXACT_DEPTH, Side, gram
-from .krylov import krylov
+from .krylov import krylov, working_bytes
 from .moments import moments
 from .ranks import Rule, check_limit, count_for
-from .spectrum import Axes, leading, orthonormal, signed
+from .spectrum import SMALL_SIDE, Axes, leading, orthonormal, signed
 from .stack import Stack, is_resident, size_text, spans
 from .threads import map_threads
 
@@ -44,20 +44,29 @@ def principal(stack: Stack, rule: Rule, fold: Fold, earlier: History | None = No
         check_limit((rule,), (limit,), f"{stack.shape[0]} images of {size_text(stack.shape[1:3])}")
     if earlier and earlier.images is not None:
         stack = np.concat([earlier.images, to_host(gather(stack))])
-        count, earlier = _lines(stack, fold)[0], History()
+        count = _lines(stack, fold)[0]
 
-    can_hold = is_resident(stack) or _bytes(stack) <= HELD_BYTES
-    is_wide = count < length and length > EXACT_SIDE // 8 and can_hold
-    basis = None
-    if not earlier and (count if is_wide else length) > EXACT_SIDE:
-        basis = _by_iteration(stack, rule, fold)
-    if basis is None:
-        if is_wide and not (earlier and (earlier.moments or _bytes(stack) > HELD_BYTES)):
-            stack = gather(stack)
-            basis = _by_gram(stack, rule, fold)
-        else:
-            basis = _by_scatter(stack, rule, fold, earlier)
-    return with_share(basis, stack)
+    lines_are_few = max(count, SMALL_SIDE) < length and not (earlier and earlier.moments)
+    is_cheap = min(count, length) <= EXACT_SIDE and (
+        not lines_are_few or _can_hold(stack, rule, length)
+    )
+    basis = None if earlier or is_cheap else _by_iteration(stack, rule, fold)
+    if basis is None and lines_are_few:
+        stack = gather(stack)
+        basis = _by_gram(stack, rule, fold)
+        if earlier or _bytes(stack) <= HELD_BYTES:
+            basis = replace(basis, history=History(images=to_host(stack).copy()))
+    return with_share(basis or _by_scatter(stack, rule, fold, earlier), stack)
+
+
+def _can_hold(stack: Stack, rule: Rule, length: int) -> bool:
+    """Whether the images are in memory, are few, or take less of it than iterating would."""
+    iterating = working_bytes(length, _first_trial(rule))
+    return is_resident(stack) or _bytes(stack) <= max(HELD_BYTES, iterating)
+
+
+def _first_trial(rule: Rule) -> int:
+    return rule if isinstance(rule, int) else 64
 
 
 def _lines(stack: Stack, fold: Fold) -> tuple[int, int]:
@@ -119,17 +128,15 @@ def _by_gram(images: Array, rule: Rule, fold: Fold) -> Basis:
         energies = np.pad(energies, (0, rule - count))
         vectors = np.pad(vectors, ((0, 0), (0, rule - count)))
     axes = Axes(energies, signed(orthonormal(vectors)))
-    basis = _basis(mean, images.shape[0], float(np.trace(products)), axes, fold)
-    kept_images = to_host(images).copy() if _bytes(images) <= HELD_BYTES else None
-    return replace(basis, history=None if kept_images is None else History(images=kept_images))
+    return _basis(mean, images.shape[0], float(np.trace(products)), axes, fold)
 
 
 def _by_iteration(stack: Stack, rule: Rule, fold: Fold) -> Basis | None:
     """Many, long lines: iterate, unless so many components are wanted that it would not pay."""
-    trial = rule if isinstance(rule, int) else 64
-    while rule != 1.0 or isinstance(rule, int):
-        if trial * 8 > min(_lines(stack, fold)):
-            break
+    if isinstance(rule, float) and rule == 1:
+        return None
+    trial = _first_trial(rule)
+    while 8 * trial <= min(_lines(stack, fold)):
         found = krylov(stack, fold, trial)
         if count := count_for(rule, found.axes, found.energy):
             basis = _basis(found.mean, stack.shape[0], found.energy, found.axes.first(count), fold)

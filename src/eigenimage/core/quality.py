@@ -37,6 +37,11 @@ def psnr(images: Any, approximation: Any, data_range: float | None = None) -> fl
     return meter.psnr
 
 
+def fixed_range(dtype: np.dtype[Any]) -> float | None:
+    """The peak of a PSNR, for the dtypes that do not take the images' own range."""
+    return 255.0 if dtype in (np.uint8, np.int8) else None
+
+
 def decibels(mean_squared_error: float, data_range: float) -> float:
     if mean_squared_error <= 0:
         return math.inf
@@ -55,8 +60,7 @@ class Meter:
     def __init__(self, images: Stack, data_range: float | None = None) -> None:
         if data_range is not None and not 0 < data_range < math.inf:
             raise ValueError(f"data_range must be a positive number, got {data_range}.")
-        is_8_bit = numpy_dtype(images) in (np.uint8, np.int8)
-        self._given_range = data_range or (255.0 if is_8_bit else None)
+        self._given_range = data_range or fixed_range(numpy_dtype(images))
         self._pixels = math.prod(images.shape)
         self._errors: list[float] = []
         self._extremes: list[float] = []

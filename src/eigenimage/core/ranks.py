@@ -111,9 +111,10 @@ def keep_signal(full: Basis, stack: Stack, least: int = 1) -> tuple[Basis, float
     it pays where its energy is over twice the noise's (Stein's unbiased risk estimate). At least
     `least` coefficients are kept.
     """
-    h, w = (axes.rank for axes in full.sides)  # a mask or border that never varies has no noise
-    energies = coefficient_energies(full.truncated(h, w), stack)
     samples = max(1, full.count - 1) * math.prod(full.mean.shape[2:])
+    h, w = map(_varying_lines, full.sides)
+    h, w = min(h, w * samples), min(w, h * samples)
+    energies = coefficient_energies(full.truncated(h, w), stack)
     # The trailing quarter holds only noise, but sorting picked its weakest directions: by the
     # Marchenko-Pastur law their mean falls short by these factors.
     shortfall = math.prod(
@@ -123,10 +124,17 @@ def keep_signal(full: Basis, stack: Stack, least: int = 1) -> tuple[Basis, float
     ps, qs = np.ogrid[1 : h + 1, 1 : w + 1]
     freedom = ps * qs + (ps * (h - ps) + qs * (w - qs)) / samples  # of coefficients, and of L and R
     gain = energies.cumsum(0).cumsum(1) - 2 * noise * freedom
+    gain[(ps > full.sides[0].rank) | (qs > full.sides[1].rank)] = -np.finfo(float).max
     gain[ps * qs < min(least, h * w)] = -np.inf
     p, q = _fewest(gain, math.inf)
     share = share_of(energies[:p, :q].sum(), full.energy)
     return replace(full.truncated(p, q), share=share), noise / samples
+
+
+def _varying_lines(axes: Axes) -> int:
+    """The rows or columns that are not a constant border, which holds no noise."""
+    energies = axes.vectors**2 @ axes.energies
+    return max(1, int(np.sum(energies > 1e-12 * energies.max())))
 
 
 def noise_ceiling(variance: float, count: int, length: int) -> Above:

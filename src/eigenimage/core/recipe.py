@@ -46,7 +46,7 @@ class Recipe:
         history = basis.history
         if history is None:
             raise ValueError(
-                "This model kept neither its scatter nor its images, as they were large, so it "
-                "cannot take more. Fit again, or give every batch to partial_fit."
+                "This model cannot take more images: what it would go on from is too large to "
+                "keep after fit, or to save. Fit again, or give every batch to partial_fit."
             )
         return self.fit(basis.checked(images), earlier=history)

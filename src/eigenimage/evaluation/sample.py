@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ..core.arrays import is_dask, require_memory, to_host
 from ..core.blocks import gather, is_small
-from ..core.quality import Meter
+from ..core.quality import fixed_range
 from ..core.stack import Stack, images_in, read_finite, size_text, spans
 from ..io.lazy import LazyStack
 from ..io.preparation import Preparation, prepare
@@ -70,9 +70,7 @@ class Sample:
 
     @cached_property
     def data_range(self) -> float:
-        meter = Meter(self.images)
-        meter.add(self.images, self.images)
-        return meter.data_range
+        return fixed_range(self.images.dtype) or float(self.images.max()) - float(self.images.min())
 
     def split(self, fold: int) -> tuple[Indices, Indices]:
         """The training and the test rows."""

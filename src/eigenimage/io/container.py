@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .atomic import StrPath, atomic_output
+from .zips import SharedZip
 
 VERSION = 1
 MANIFEST = "eigenimage.json"
@@ -60,7 +61,7 @@ def container_kind(path: StrPath) -> str | None:
 
 def has_manifest(path: StrPath) -> bool:
     """Tell a container, sound or not, from other zip archives."""
-    with _open_archive(Path(path), os.fspath(path)) as archive:
+    with _open_archive(Path(path), os.fspath(path)).file as archive:
         return MANIFEST in archive.NameToInfo
 
 
@@ -71,7 +72,7 @@ class Container:
         self.path = Path(path).absolute()
         self._label = os.fspath(path)
         self._size = self.path.stat().st_size
-        self._archive = _open_archive(self.path, self._label)
+        self._zip = _open_archive(self.path, self._label)
         manifest = self._manifest()
         self.version: int = manifest["version"]
         self.kind: str = manifest["kind"]
@@ -126,6 +127,10 @@ class Container:
     def __reduce__(self) -> tuple[type[Self], tuple[Path, str]]:
         return type(self), (self.path, self.kind)
 
+    @property
+    def _archive(self) -> zipfile.ZipFile:
+        return self._zip.file
+
     def _manifest(self) -> dict[str, Any]:
         if MANIFEST not in self:
             raise ValueError(f"{self._label} is not a file that eigenimage saved, or is damaged.")
@@ -165,12 +170,12 @@ class Container:
         return ValueError(f"{self._label} is damaged: {cause}. Restore it from a copy.")
 
 
-def _open_archive(path: Path, label: str) -> zipfile.ZipFile:
+def _open_archive(path: Path, label: str) -> SharedZip:
     with path.open("rb") as file:
         if file.read(2) != b"PK":
             raise ValueError(f"{label} is not a file that eigenimage saved.")
     try:
-        return zipfile.ZipFile(path)
+        return SharedZip(path)
     except _DAMAGE as error:
         raise ValueError(f"{label} is damaged or cut short. Restore it from a copy.") from error
 

@@ -200,8 +200,7 @@ def choose_images(shapes: Mapping[str, Shape], key: str | None) -> str:
     if key is not None or len(shapes) == 1:
         found = [name for name in shapes if key is None or name == key.strip("/")]
     else:
-        long_axes = {name: sum(size > 1 for size in shape) for name, shape in shapes.items()}
-        found = [name for name in shapes if long_axes[name] >= 2 and not _names_labels(name)]
+        found = _possible_images(shapes)
     if len(found) == 1:
         return found[0]
     if not shapes:
@@ -210,11 +209,16 @@ def choose_images(shapes: Mapping[str, Shape], key: str | None) -> str:
     raise ValueError(f"it holds {listing}. Name the images among these with --key.")
 
 
+def _possible_images(shapes: Mapping[str, Shape]) -> list[str]:
+    long_axes = {name: sum(size > 1 for size in shape) for name, shape in shapes.items()}
+    return [name for name in shapes if long_axes[name] >= 2 and not _names_labels(name)]
+
+
 def choose_labels(shapes: Mapping[str, Shape], images: str) -> str | None:
     """Pick the vector that its name marks as the labels of these images: y_test for x_test."""
     vectors = [name for name, shape in shapes.items() if shape and math.prod(shape) == max(shape)]
     found = [name for name in vectors if _names_labels(name)]
-    if len(found) > 1:
+    if len(found) > 1 or len(_possible_images(shapes)) > 1:
         found = [name for name in found if _words(name) - set(LABEL_WORDS) <= _words(images)]
     return found[0] if len(found) == 1 else None
 

@@ -172,7 +172,7 @@ def annotations(stack: object) -> dict[str, Any]:
     return {
         key: value.tolist() if isinstance(value, np.ndarray) else list(value)
         for key, value in found.items()
-        if value is not None
+        if isinstance(value, list | tuple | np.ndarray)  # xarray offers attributes of any meaning
     }
 
 

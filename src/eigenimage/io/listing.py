@@ -3,7 +3,6 @@
 import glob
 import os
 import re
-import zipfile
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Protocol
 
 from .checks import MOST_VALUES, blame
 from .pictures import HEAD_BYTES, SUFFIXES, format_of
+from .zips import SharedZip
 
 LARGEST_PICTURE_FILE = 8 * MOST_VALUES
 
@@ -56,18 +56,11 @@ class Folder:
 class Archive:
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._opened = os.getpid(), zipfile.ZipFile(root)
+        self._zip = SharedZip(root)
         # Some Windows programs separate folders by backslashes.
-        self.entries = {entry.filename.replace("\\", "/"): entry for entry in self._zip.infolist()}
-
-    def __reduce__(self) -> tuple[type["Archive"], tuple[Path]]:
-        return Archive, (self.root,)
-
-    @property
-    def _zip(self) -> zipfile.ZipFile:
-        if self._opened[0] != os.getpid():  # Forked processes would share one file position.
-            self._opened = os.getpid(), zipfile.ZipFile(self.root)
-        return self._opened[1]
+        self.entries = {
+            entry.filename.replace("\\", "/"): entry for entry in self._zip.file.infolist()
+        }
 
     def size(self, name: str) -> int:
         return self.entries[name].file_size
@@ -78,7 +71,7 @@ class Archive:
             raise ValueError("it is encrypted. Unpack the archive first.")
         if most < 0:
             _check_size(entry.file_size)
-        with self._zip.open(entry) as member:
+        with self._zip.file.open(entry) as member:
             return member.read(most if most >= 0 else entry.file_size + 1)
 
 

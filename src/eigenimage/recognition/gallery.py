@@ -113,6 +113,8 @@ class Gallery:
         """This gallery with nothing left of the images of these labels."""
         enrolled = self.labels.tolist()
         for label in labels:
+            if np.ndim(label):
+                raise ValueError("Give each label as an argument of its own: remove(*labels).")
             if label not in enrolled:
                 alike = get_close_matches(str(label), set(map(str, enrolled)), 1)
                 hint = next((f" Did you mean {x!r}?" for x in enrolled if str(x) in alike), "")

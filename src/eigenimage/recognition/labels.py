@@ -21,8 +21,15 @@ def as_labels(labels: Any) -> NDArray[Any]:
 
 
 def joined_labels(old: NDArray[Any], new: NDArray[Any]) -> NDArray[Any]:
-    both = np.concatenate([old, new])
-    if both.tolist() != old.tolist() + new.tolist():
+    # Numbers take the gallery's type where they can: int64 beside uint64 would turn into floats.
+    is_numeric = "U" not in (old.dtype.kind, new.dtype.kind)
+    with np.errstate(invalid="ignore"):
+        fits = is_numeric and new.astype(old.dtype).tolist() == new.tolist()
+    both = np.concatenate([old, new.astype(old.dtype) if fits else new])
+    kind_changed = both.dtype.kind != old.dtype.kind and {both.dtype.kind, old.dtype.kind} != set(
+        "iu"
+    )
+    if kind_changed or both.tolist() != old.tolist() + new.tolist():
         raise ValueError(
             f"The gallery has labels such as {old[0].item()!r}, which cannot be kept beside "
             f"{new[0].item()!r}. Labels must be all text or all numbers of one kind."

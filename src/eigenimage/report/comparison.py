@@ -23,7 +23,7 @@ from ..evaluation.trials import fit
 from ..io.atomic import StrPath, atomic_output
 from .curves import draw_accuracy, draw_storage
 from .model import evenly_spaced, leading_pictures
-from .pictures import display_range, mosaic, new_figure
+from .pictures import at_full_contrast, display_range, mosaic, new_figure
 
 EXAMPLES, BASIS_SIDE, MOST_MISTAKES = 5, 4, 12
 
@@ -83,11 +83,9 @@ def _parts(result: Comparison) -> dict[str, Any]:
 
 def _shown(result: Comparison, examples: NDArray[Any], row: Storage) -> Shown:
     basis = fit(row.setting, result.storage_sample.images)
-    patterns = leading_pictures(basis, BASIS_SIDE)
-    peaks = np.nan_to_num(np.abs(patterns).max(axis=(2, 3), keepdims=True))
     return Shown(
         row,
-        basis=_picture(patterns / np.where(peaks, peaks, 1), (-1, 1)),
+        basis=_picture(at_full_contrast(leading_pictures(basis, BASIS_SIDE)), (-1, 1)),
         rebuilt=_picture(basis.reconstruct(examples)[None], display_range(examples)),
     )
 

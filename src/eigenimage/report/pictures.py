@@ -50,10 +50,14 @@ def draw_images(
     axes.set_axis_off()
 
 
-def draw_patterns(axes: Axes, grid: NDArray[Any], title: str) -> None:
-    """Draw a (rows, columns, h, w) grid of basis pictures, each at full contrast about grey."""
+def at_full_contrast(grid: NDArray[Any]) -> NDArray[Any]:
+    """Each of a (rows, columns, h, w) grid of basis pictures scaled to reach −1 or 1."""
     peaks = np.nan_to_num(np.abs(grid).max(axis=(2, 3), keepdims=True))
-    draw_images(axes, grid / np.where(peaks, peaks, 1), title, (-1, 1))
+    return np.asarray(grid / np.where(peaks, peaks, 1))
+
+
+def draw_patterns(axes: Axes, grid: NDArray[Any], title: str) -> None:
+    draw_images(axes, at_full_contrast(grid), title, (-1, 1))
 
 
 def draw_residuals(axes: Axes, grid: NDArray[Any], title: str = "Residual") -> None:

@@ -113,10 +113,19 @@ def _axes(images: Source, count: int | None, image_shape: tuple[int, int] | None
         raise ambiguous(shape, hwc="one colour image", hwn="three grey ones")
     if len(shape) == 2 and not image_shape:
         first_fits, last_fits = _hold_flat_images(images)
+    if len(shape) == 3 and first_fits and not image_shape:
+        last_fits = last_fits or _changes_most_along_last_axis(images)
     if first_fits != last_fits:
         return first if first_fits else last
     meanings = {first: "images along the first axis", last: "along the last"}
     raise ambiguous(shape, **meanings, **({"hw": "one image"} if len(shape) == 2 else {}))
+
+
+def _changes_most_along_last_axis(images: Source) -> bool:
+    """As 92 faces of 112 × 92 do, though their shape is that of 112 square images."""
+    values = np.asarray(images[:64, :, :], dtype=float)
+    first, last = (np.abs(np.diff(values, axis=axis)).mean() for axis in (0, 2))
+    return bool(last > 1.5 * first)
 
 
 def _hold_flat_images(table: Source) -> tuple[bool, bool]:

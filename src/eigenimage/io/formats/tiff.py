@@ -130,9 +130,10 @@ def _arranged(
             f"{letter} ({size})" for letter, size in zip(letters, lengths, strict=True)
         )
         one = ",".join(["n", *"0" * (len(lengths) - 1), *image])
+        as_channels = " For images with channels, pass --axes nchw." if letters[1:] == "C" else ""
         raise ValueError(
             f"it is a hyperstack with the axes {axes}. Pass --axes {'n' * len(lengths)}{image} "
-            f"for every plane, or --axes {one} for one position along the other axes."
+            f"for every plane, or --axes {one} for one position along the other axes.{as_channels}"
         )
     return pages
 
