@@ -11,6 +11,7 @@ from eigenimage import denoise
 from eigenimage.denoising.mixture import Effort, fit_mixture
 from eigenimage.denoising.tiles import Tiling, Transform
 
+pytestmark = pytest.mark.filterwarnings("error")
 sides = st.sampled_from([1, 2, 3, 5, 8, 9, 17, 33])
 
 
@@ -30,7 +31,7 @@ def test_shape_and_dtype_are_kept_and_the_input_is_untouched(shape, channels, dt
 
 
 @pytest.mark.parametrize(
-    "shape", [(1, 96, 96), (2, 48, 48), (400, 6, 5), (30, 1, 200), (9, 37, 53)]
+    "shape", [(1, 300, 270), (2, 48, 48), (400, 6, 5), (30, 1, 200), (9, 37, 53)]
 )
 def test_few_small_and_odd_images_gain(shape):
     clean = blobs(*shape)

@@ -69,7 +69,7 @@ def measure_noise(versions: list[Floats], brightness: Floats, live: Mask) -> Noi
     `versions` hold the same noise under more or less of the signal. `live` marks where pixels vary.
     """
     tiling = Tiling.within(brightness.shape)
-    corners = tiling.scatter(brightness.shape, TILES)
+    corners = tiling.scatter(brightness.shape, min(TILES, 12 * brightness.size // tiling.size))
     run, frame, *place = corners
     pixels = tiling.cut(versions[0], corners)
     is_live = tiling.cut(live, (run, 0 * frame, *place)).mean(axis=1) > 0.9

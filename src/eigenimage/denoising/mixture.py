@@ -93,7 +93,7 @@ def fit_mixture(tiles: Floats, evidence: float, effort: Effort) -> Mixture:
     labels = np.square(tiles[coupled[1:]]).sum(axis=0).argsort().argsort() * classes // count
     strong, squares = tiles[coupled].T.copy(), np.square(tiles)
     rng = np.random.default_rng(0)
-    for _ in range(effort.rounds):
+    for _ in range(min(effort.rounds, classes // 2)):
         labels = _describe(strong, squares, labels, coupled, evidence).draw_classes(tiles, rng)
     return _describe(strong, squares, labels, coupled, evidence)
 

@@ -79,7 +79,7 @@ def _best(trial: Trial, options: list[Option]) -> Verdict:
 def _neighbours_are_alike(runs: Floats) -> bool:
     """Whether, in outline, an image is surely nearer to the next than to one of another run."""
     count, frames = runs.shape[:2]
-    if count < 3:
+    if count < 3 or frames < 2:
         return bool(frames > 1)
     *_, outline = octaves(Volume(runs, None))
     first, second = outline.values[:, :-1], outline.values[:, 1:]

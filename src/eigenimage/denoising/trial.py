@@ -20,7 +20,7 @@ from .tiles import Floats, cosines
 QUICK = Effort(tiles=2500, classes=5, coupled=20, rounds=2)
 WINDOW = 64
 NUDGE = 0.1
-LEAST_TRUST = 0.25
+LEAST_TRUST = 0.4
 """A coarser level that earns less is not worth its time."""
 LEAST_GAIN = 1e-4
 """Nor is one that removes less than this share of the noise's variance."""
