@@ -1,5 +1,6 @@
 """Fitting, projecting and reconstructing, beside whole-array NumPy and the libraries."""
 
+from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
@@ -9,7 +10,7 @@ from tensorly.decomposition import partial_tucker
 from eigenimage import E2DPCA, GLRAM, Eigenfaces, Eigenimage, TwoDPCA, TwoStage, psnr
 from eigenimage.core.gram import has_integer_dot_product
 
-from .harness import Case, made_up, orl
+from .harness import Case, best_time, made_up, orl
 
 RANK = 18
 
@@ -38,11 +39,20 @@ def named(images):
 
 def fit(images, integer_target=2):
     """The larger targets for 8-bit images presume integer dot-product instructions."""
+
+    def share_of_peak(*_):
+        n, h, w = images.shape
+        square = np.ones((2000, 2000), np.float32)
+        peak = 2 * 2000**3 / best_time(partial(np.matmul, square, square.copy()))[0]
+        rate = n * h * w * (h + w + 2) / best_time(lambda: Eigenimage(RANK).fit(images))[0]
+        return f"{rate / peak:.0%} of a large float32 product's {peak / 1e9:.0f} GFLOP/s"
+
     return Case(
         f"`Eigenimage.fit`, {named(images)}",
         lambda: Eigenimage((RANK, RANK)).fit(images),
         {"NumPy": lambda: numpy_fit(images)},
         integer_target if has_integer_dot_product() else 2,
+        check=share_of_peak if images.size >= 10**8 else None,
     )
 
 

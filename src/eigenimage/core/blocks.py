@@ -110,7 +110,13 @@ def sum_blocks(
         return sum_chunks(partial(sum_blocks, function, result_size=result_size), _add, stack)
 
     def terms(span: slice) -> Terms:
-        return function(read_finite(stack, span, first))
+        # NaN and infinity spread to the sums, which are far quicker to check than the pixels.
+        with np.errstate(invalid="ignore"):
+            result = function(read(stack, span))
+        xp = namespace(result[0])
+        if not xp.all(xp.isfinite(result[0])):
+            read_finite(stack, span, first)
+        return result
 
     size = block_size(stack, max(BLOCK_PIXELS, min(8 * result_size, 8 * BLOCK_PIXELS)))
     results = _map_spans(terms, stack, size, held=32 * result_size)
