@@ -121,3 +121,23 @@ def test_forked_readers_do_not_share_a_file_position(tmp_path):
         os._exit(not np.array_equal(stack[20], images[20]))
     assert os.waitpid(child, 0)[1] == 0
     assert os.lseek(shared, 0, os.SEEK_CUR) == position
+
+
+def test_the_file_may_not_pose_as_another_format(tmp_path):
+    with pytest.raises(ValueError, match=r"End it in \.eig"):
+        compress(IMAGES, tmp_path / "x.tif", psnr=30)
+
+
+def test_info_names_the_images_of_each_damaged_chunk(run, tmp_path):
+    images, path = (
+        np.random.default_rng(0).integers(0, 9, (50, 256, 256), np.uint8),
+        tmp_path / "x.eig",
+    )
+    compress(images, path, max_error=0)
+    assert (
+        run("info", path, "--json").json.items() >= {"kind": "compressed", "labels": None}.items()
+    )
+    data = bytearray(path.read_bytes())
+    data[-5000] ^= 1
+    path.write_bytes(data)
+    assert "to 49)" in run("info", path).err

@@ -12,7 +12,7 @@ from eigenimage.io.atomic import atomic_output, discard_drafts
 from eigenimage.io.container import (
     MANIFEST,
     Container,
-    container_kind,
+    check_replaceable,
     container_size,
     write_container,
 )
@@ -70,7 +70,8 @@ def test_half_a_file(saved):
     saved.write_bytes(saved.read_bytes()[:250])
     with pytest.raises(ValueError, match="cut short"):
         Container(saved)
-    assert container_kind(saved) is None
+    with pytest.raises(FileExistsError, match="left as it is"):
+        check_replaceable(saved, "model")
 
 
 def test_a_damaged_member_is_named_and_spares_the_others(saved):

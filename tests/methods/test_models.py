@@ -173,3 +173,8 @@ def test_one_channel_is_grey():
     expected = Eigenimage(3).fit_transform(STACK)
     assert_array_equal(Eigenimage(3).fit(STACK[..., None]).transform(STACK), expected)
     assert_array_equal(Eigenimage(3).fit(STACK).transform(STACK[..., None]), expected)
+
+
+def test_swapped_arguments(run):
+    write_stack("faces/", STACK)
+    assert "The stack comes after" in run("transform", "faces", "model", "-o", "out.npy").err

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from .options import Force, Json, Output
-from .output import message, print_record
+from .output import message, print_record, spinner
 from .reading import Reader, StackPath, reads_stack
 
 
@@ -38,7 +38,8 @@ def compress(
 
     images = read(stack)
     goal = {"psnr": psnr, "max_error": max_error, "ratio": ratio}
-    result = codec.compress(images, output, **goal, data_range=data_range, overwrite=force)
+    with spinner():
+        result = codec.compress(images, output, **goal, data_range=data_range, overwrite=force)
     record = asdict(result)
     record["worst_name"] = images.names[result.worst_image] if images.names else None
     if not as_json:
@@ -62,5 +63,5 @@ def decompress(
 
     stack = open_compressed(file)
     write_stack(output, stack, overwrite=force)
-    record = {"images": len(stack), "size": stack.shape[1:], "dtype": stack.dtype.name}
+    record = {"images": len(stack), "image_shape": stack.shape[1:], "dtype": stack.dtype.name}
     print_record(record, as_json)

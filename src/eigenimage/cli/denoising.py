@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from .options import Force, Json, Output
-from .output import message, print_json, print_record, print_table
+from .output import message, print_json, print_record, print_table, spinner
 from .reading import Reader, StackPath, reads_stack
 
 
@@ -43,9 +43,10 @@ def denoise(
         if picture.resolve() == output.resolve():
             raise ValueError(f"{picture} is the output too. Give the picture another name.")
         check_picture_output(picture, overwrite=force, inputs=images.paths)
-    result = denoising.denoise(
-        images, sigma=sigma, dtype="float32" if as_float else None, lazy=True
-    )
+    with spinner():
+        result = denoising.denoise(
+            images, sigma=sigma, dtype="float32" if as_float else None, lazy=True
+        )
     write_stack(output, result, overwrite=force)
     if picture:
         save_figure(denoising_figure(result), picture, overwrite=force, inputs=images.paths)

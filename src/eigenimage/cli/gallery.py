@@ -9,14 +9,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from .options import Device, Json
-from .output import message, print_json, print_record, print_table
+from .options import Device, Json, not_a_folder
+from .output import message, print_json, print_record, print_table, spinner
 from .reading import Reader, StackPath, reads_stack
 
 if TYPE_CHECKING:
     from ..recognition.gallery import Gallery, Identification
 
-GalleryPath = Annotated[Path, Argument(metavar="GALLERY", help="The gallery's file.")]
+GalleryPath = Annotated[
+    Path, Argument(metavar="GALLERY", callback=not_a_folder, help="The gallery's file.")
+]
 _say_waiting = partial(message, "Waiting for another command that is changing this gallery.")
 
 
@@ -37,13 +39,15 @@ def enroll(
 ) -> None:
     """Add labelled images to a gallery, or start one."""
     from ..io.atomic import check_output
+    from ..io.container import check_replaceable
     from ..recognition.gallery import Gallery
-    from ..recognition.storage import load_gallery, locked, save_gallery
+    from ..recognition.storage import KIND, load_gallery, locked, save_gallery
 
     if label is not None and (read.labels or not label.strip()):
         raise ValueError("--label takes a name, and cannot go with --labels.")
     check_output(path, overwrite=True, inputs=[stack])
-    with locked(path, _say_waiting):
+    check_replaceable(path, KIND)  # before a lock file is left beside it
+    with locked(path, _say_waiting), spinner():
         old = load_gallery(path) if path.exists() else None
         images = read(stack, old.preparation if old else None)
         labels = images.labels if label is None else [label] * len(images)
@@ -66,7 +70,7 @@ def remove(
     from ..recognition.storage import load_gallery, locked, save_gallery
 
     path.stat()  # so that a mistyped name leaves no lock file behind
-    with locked(path, _say_waiting):
+    with locked(path, _say_waiting), spinner():
         old = load_gallery(path)
         gallery = old.without(*_as_enrolled(labels, old))
         save_gallery(gallery, path)

@@ -1,5 +1,6 @@
 """info."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -30,24 +31,33 @@ def info(
 
     # With reading options, the question is what a compressed stack would be read as.
     if is_ours(path) and read == Reader():
-        print_record(_describe_container(path, quick), as_json)
+        print_record(_describe_container(path, quick, read), as_json)
     else:
         stack = read(path)
         print_record(_describe_stack(stack) | ({} if quick else _value_range(stack)), as_json)
 
 
-def _describe_container(path: Path, quick: bool) -> dict[str, Any]:
+def _describe_container(path: Path, quick: bool, read: Reader) -> dict[str, Any]:
     from ..io.container import Container
 
     with Container(path) as container:
+        stack = read(path) if container.kind == "compressed" else None
         if not quick:
-            container.verify()
+            container.verify(partial(_chunk_called, stack) if stack else "member {}".format)
         return {
+            **(_describe_stack(stack) if stack else {}),
             "kind": container.kind,
             **container.meta.get("summary", {}),
             "bytes": path.stat().st_size,
             "format_version": container.version,
         }
+
+
+def _chunk_called(stack: "LazyStack", member: str) -> str:
+    if not member.isdecimal():
+        return member
+    start = int(member) * stack.chunk
+    return f"chunk {member} (images {start} to {min(len(stack), start + stack.chunk) - 1})"
 
 
 def _describe_stack(stack: "LazyStack") -> dict[str, Any]:

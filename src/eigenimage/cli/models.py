@@ -8,15 +8,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from .options import Device, Force, Json, Output
-from .output import message, print_record
+from .options import Device, Force, Json, Output, not_a_folder
+from .output import message, print_record, spinner
 from .reading import Reader, StackPath, reads_stack
 
 if TYPE_CHECKING:
     from ..core.recipe import Recipe
     from ..core.stack import Stack
 
-ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model that fit wrote.")]
+ModelPath = Annotated[
+    Path, Argument(metavar="MODEL", callback=not_a_folder, help="A model that fit wrote.")
+]
 Scheduler = Annotated[
     str | None,
     Option(metavar="ADDRESS", help="Compute on the Dask cluster whose scheduler is here."),
@@ -62,10 +64,12 @@ def fit(
     recipe = _recipe(method, components, r=r, direction=direction, max_iter=max_iter)
     images = read(stack)
     check_output(output, overwrite=force, inputs=images.paths)
-    with _placed(images, scheduler, device) as placed:
+    with _placed(images, scheduler, device) as placed, spinner():
         model = Model(recipe, recipe.fit(placed), images.preparation)
     if not model.basis.converged:
         message(f"warning: {model.basis.convergence_warning}")
+    if not model.basis.energy:
+        message("warning: no two images differ, so the model holds their mean and nothing else.")
     model.save(output, overwrite=force)
     print_record(model.summary, as_json)
 

@@ -5,8 +5,13 @@ import math
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from time import monotonic
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from rich.console import Console
 
 T = TypeVar("T")
 Record = Mapping[str, Any]
@@ -92,8 +97,18 @@ def progress_bar(steps: Iterable[T], total: int) -> Iterator[T]:
     for done, step in enumerate(steps, start=1):
         yield step
         if monotonic() - start > 0.3 and done < total:
-            from rich.console import Console
             from rich.progress import track
 
-            console = Console(stderr=True)
-            yield from track(steps, "", total, done, console=console, transient=True)
+            yield from track(steps, "", total, done, console=_console(), transient=True)
+
+
+def spinner() -> AbstractContextManager[object]:
+    """On a terminal, show life during work whose steps cannot be counted."""
+    return _console().status("Working") if sys.stderr.isatty() else nullcontext()
+
+
+@cache
+def _console() -> "Console":
+    from rich.console import Console
+
+    return Console(stderr=True)

@@ -11,7 +11,7 @@ from ..core.stack import Stack, as_stack, size_text
 from ..core.threads import single_blas_thread
 from ..io.atomic import StrPath, check_output
 from ..io.lazy import annotations, check_counts
-from ..io.writing import source_paths
+from ..io.writing import names_a_stack, source_paths
 from . import goals, header
 from .survey import survey
 from .writing import Compression, Writer
@@ -44,6 +44,10 @@ def compress(
     stack = as_stack(images)
     _check_stack(stack)
     notes = _notes(stack)
+    if names_a_stack(path):
+        raise ValueError(
+            f"{path} would be in eigenimage's own format, not that one. End it in .eig."
+        )
     check_output(path, overwrite=overwrite, inputs=source_paths(images))
     with single_blas_thread:
         found = survey(held_if_small(stack))
@@ -60,8 +64,8 @@ def _check_request(data_range: float | None, **asked: float | None) -> None:
     given = {name: value for name, value in asked.items() if value is not None}
     if len(given) != 1:
         raise ValueError(
-            "Give exactly one of --psnr, --max-error and --ratio (psnr=, max_error=, ratio=), "
-            f"not {' and '.join(given) or 'none'}. A max error of 0 loses nothing."
+            "State the loss: give exactly one of --psnr, --max-error and --ratio (psnr=, "
+            "max_error=, ratio=). A max error of 0 loses nothing."
         )
     for name, value in {**given, "data_range": data_range}.items():
         least = {"max_error": 0, "ratio": 1}.get(name)

@@ -107,6 +107,6 @@ class Writer:
 def _summary(loss: Compression, work: Pass) -> dict[str, Any]:
     """What `eigenimage info` shows."""
     count, *image = work.layout.shape
-    stack = {"images": count, "size": image, "dtype": work.scheme.dtype.name}
+    stack = {"images": count, "image_shape": image, "dtype": work.scheme.dtype.name}
     psnr = {"psnr": round(loss.psnr, 3)} if loss.psnr < math.inf else {}
     return {**stack, **psnr, "max_error": loss.max_error}

@@ -19,7 +19,7 @@ def is_dask(value: object) -> bool:
 
 def is_device_array(value: object) -> bool:
     """Whether this is an array of another library than NumPy, which computes where it lies."""
-    return hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
+    return not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__")
 
 
 def namespace(array: Array) -> Any:

@@ -20,7 +20,7 @@ from .fold import NO_FOLD, Fold
 from .moments import Moments
 from .projector import Projector, Step
 from .spectrum import Axes
-from .stack import Stack, as_stack, size_text
+from .stack import Stack, as_stack, read_finite, size_text
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +72,7 @@ class Basis:
         own = tuple(len(axes.energies) for axes in self.sides)
         return own + self.second.ranks if self.second else own
 
-    @property
+    @cached_property
     def coefficient_shape(self) -> tuple[int, ...]:
         if self.second:
             return self.second.coefficient_shape
@@ -155,7 +155,7 @@ class Basis:
         second = self.second and self.second._about_zero()
         return replace(self, mean=np.zeros(self.mean.shape[:2]), second=second)
 
-    @property
+    @cached_property
     def piece(self) -> int:
         """The images to work on at once: a cache's worth, or enough to repay a large basis."""
         return max(1, max(CACHE_PIXELS, 8 * self.size) // self.mean.size)
@@ -178,6 +178,9 @@ class Basis:
         return {name: value for name, value in vars(self).items() if name != "_projectors"}
 
     def _map(self, step: Step, stack: Stack, shape: tuple[int, ...], lazy: bool) -> Array:
+        if isinstance(stack, np.ndarray) and len(stack) <= self.piece and not lazy:
+            # One piece needs no threads, whose set-up would double its time.
+            return np.ascontiguousarray(_take_step(self, step, read_finite(stack, slice(None))))
         basis = self.without_history() if is_dask(stack) else self
         mapped = derive(
             stack, partial(_take_step, basis, step), shape, float_dtype(stack), self.piece

@@ -16,7 +16,7 @@ from ..core.energy import measured_share
 from ..core.recipe import Recipe
 from ..core.stack import as_indexable
 from ..io.atomic import StrPath
-from ..io.container import container_kind
+from ..io.container import check_replaceable
 from ..io.model import KIND, Model
 from .inputs import is_flat, later_stack, training_stack
 
@@ -107,7 +107,8 @@ class ImageTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
             "feature_names": getattr(self, "feature_names_in_", None),
         }
         model = Model(self.recipe, self.basis_, self.preparation_, own)
-        model.save(path, overwrite=container_kind(path) == KIND)
+        check_replaceable(path, KIND)
+        model.save(path, overwrite=True)
 
     @classmethod
     def from_model(cls, model: Model) -> Self:

@@ -6,7 +6,7 @@ import math
 import os
 import zipfile
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -50,13 +50,13 @@ def container_size(kind: str, meta: Mapping[str, Any], members: Iterable[Member]
     return buffer.getbuffer().nbytes
 
 
-def container_kind(path: StrPath) -> str | None:
-    """Return the kind of a sound container, and None for anything else."""
-    try:
-        with Container(path) as container:
-            return container.kind
-    except (OSError, ValueError):
-        return None
+def check_replaceable(path: StrPath, kind: str) -> None:
+    """Refuse to save over any file but a sound one of the same kind."""
+    if Path(path).is_file():
+        try:
+            Container(path, kind).close()
+        except ValueError as error:
+            raise FileExistsError(f"{error} It was left as it is: choose another name.") from error
 
 
 def has_manifest(path: StrPath) -> bool:
@@ -101,7 +101,7 @@ class Container:
         # Members are stored, not deflated, so none can be larger than the file.
         return self._read(name, zipfile.ZIP_STORED, self._size)
 
-    def verify(self) -> None:
+    def verify(self, called: Callable[[str], str] = "member {}".format) -> None:
         """Check every member, and name those that are damaged."""
         damaged = []
         for name in self._archive.namelist():
@@ -109,10 +109,10 @@ class Container:
                 if name != MANIFEST:
                     self.read_bytes(name)
             except ValueError:
-                damaged.append(name)
+                damaged.append(called(name))
         if damaged:
             more = f" and {len(damaged) - 10} more" if len(damaged) > 10 else ""
-            raise self._damaged(f"the checksum fails in member {', '.join(damaged[:10])}{more}")
+            raise self._damaged(f"the checksum fails in {', '.join(damaged[:10])}{more}")
 
     def close(self) -> None:
         """Release the file."""

@@ -85,6 +85,11 @@ def check_stack_output(
     )
 
 
+def names_a_stack(path: StrPath) -> bool:
+    """Whether other programs would take a file of this name for images that they can open."""
+    return Path(path).suffix.lower() in {*_BY_SUFFIX, *SUFFIXES}
+
+
 def _kind(path: StrPath) -> str:
     suffix = Path(path).suffix.lower()
     if suffix in _BY_SUFFIX:

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..core.arrays import to_host
 from ..io.atomic import StrPath, discard_drafts
-from ..io.container import Container, Member, container_kind, write_container
+from ..io.container import Container, Member, check_replaceable, write_container
 from ..io.model import basis_members, basis_meta, read_basis
 from ..io.preparation import Preparation
 from .gallery import Gallery
@@ -36,8 +36,8 @@ def save_gallery(gallery: Gallery, path: StrPath, inputs: Iterable[StrPath] = ()
         "estimator": gallery.estimator,
         "summary": gallery.summary,
     }
-    overwrite = container_kind(path) == KIND
-    write_container(path, KIND, meta, members, overwrite=overwrite, inputs=inputs)
+    check_replaceable(path, KIND)
+    write_container(path, KIND, meta, members, overwrite=True, inputs=inputs)
 
 
 def load_gallery(path: StrPath) -> Gallery:
