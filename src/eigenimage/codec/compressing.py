@@ -63,9 +63,10 @@ def compress(
 def _check_request(data_range: float | None, **asked: float | None) -> None:
     given = {name: value for name, value in asked.items() if value is not None}
     if len(given) != 1:
+        several = f", not {' and '.join(given)}" if given else ""
         raise ValueError(
             "State the loss: give exactly one of --psnr, --max-error and --ratio (psnr=, "
-            "max_error=, ratio=). A max error of 0 loses nothing."
+            f"max_error=, ratio=){several}. A max error of 0 loses nothing."
         )
     for name, value in {**given, "data_range": data_range}.items():
         least = {"max_error": 0, "ratio": 1}.get(name)
