@@ -34,6 +34,34 @@ def cells(n=96, h=40, w=40):
     return still(n, h, w) + np.tensordot(traces, spots, 1)
 
 
+def discs(n=64, side=48):
+    """Hard-edged discs of several brightnesses up to about 1, drifting over exact black."""
+    rows, columns = np.ogrid[:side, :side]
+    images = np.zeros((n, side, side))
+    for y, x, down, right, size, level in np.random.default_rng(5).random((6, 6)):
+        for t, image in enumerate(images):
+            centre = (np.array([y, x]) * side + (np.array([down, right]) - 0.5) * t) % side
+            image += (0.4 + level) * (
+                np.hypot(rows - centre[0], columns - centre[1]) < 2 + 4 * size
+            )
+    return images / images.max()
+
+
+def confetti(n=60, side=32, count=16, size=5, norm=2):
+    """Overlapping hard-edged shapes of up to 1 on black, so many that few tiles lack an edge.
+
+    They are discs, or diamonds if `norm` is 1.
+    """
+    rng = np.random.default_rng(0)
+    rows, columns = np.ogrid[:side, :side]
+    images = np.zeros((n, side, side))
+    for image in images:
+        for y, x, radius, level in rng.random((count, 4)):
+            inside = abs(rows - y * side) ** norm + abs(columns - x * side) ** norm
+            image[inside < (1 + size * radius) ** norm] = 0.3 + 0.7 * level
+    return images
+
+
 def white(clean, sigma):
     return clean + np.random.default_rng(0).normal(0, sigma, clean.shape)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from denoising.scenes import gain, rms, white
+from denoising.scenes import gain, photons, rms, white
 
 from eigenimage import denoise, read_stack
 
@@ -34,6 +34,15 @@ def test_moderate_noise_on_faces(orl, sigma, least):
     clean = orl[::8]
     noisy = np.rint(white(clean, sigma)).clip(0, 255).astype(np.uint8)
     assert gain(clean, noisy, denoise(noisy)) > least
+
+
+@pytest.mark.parametrize(
+    ("peak", "background", "least"), [(2, 0, 5.5), (10, 0, 3), (200, 0, 0.4), (30, 0.3, 1.5)]
+)
+def test_photon_counts_of_thin_strokes(data, peak, background, least):
+    rates = read_stack(next(data.glob("mnist/*images*")))[:320] / 255 * peak + background
+    counts = photons(rates)
+    assert gain(rates, counts, denoise(counts)) > least
 
 
 def test_calcium_loses_photon_noise_and_keeps_its_transients(data):

@@ -7,6 +7,7 @@ from functools import cached_property
 from .boxes import Place, crops
 from .measuring import allowing_for_images, measure_noise
 from .noise import Noise
+from .patches import Patches
 from .shared import Shared, strong_eigenimages
 from .survey import spread
 from .tiles import Floats, Mask
@@ -27,6 +28,9 @@ class Component:
     """(runs, 1, rows, columns): false in masks and borders."""
     places: Sequence[Place]
     count: int
+    step: float
+    """The spacing of the pixels' values, if they lie evenly apart."""
+    is_clipped: bool
 
     @cached_property
     def whole_images(self) -> Floats:
@@ -47,11 +51,25 @@ class Component:
         return shared.beside_eigenimages(self.runs - crops(shared.mean[None], self.places))
 
     def noise(self) -> Noise | None:
-        versions = [self.runs]
-        if self.count > 1:
-            k = len(self.shared.eigenimages)
-            kept = (1 - 1 / self.count) * (1 - k / self.mean.size)
-            kept *= 1 - k / (self.runs.shape[0] * self.runs.shape[1])
-            versions.append(self.without(self.shared) / kept**0.5)
-        noise = measure_noise(versions, self.brightness, self.live)
-        return allowing_for_images(noise, versions) if self.live.mean() > 0.9 else noise
+        # In a clipped stack, the calmest patches are those that lost their noise.
+        patches = (
+            Patches.none() if self.is_clipped else Patches.of(self.runs, self.brightness, self.live)
+        )
+        if patches.is_drawn:
+            return None
+        if counted := patches.counted(self.step):
+            return counted
+        versions = self._versions()
+        noise = patches.review(measure_noise(versions, self.brightness, self.live))
+        if self.live.mean() > 0.9:
+            return allowing_for_images(noise, versions, patches.ceiling)
+        return noise
+
+    def _versions(self) -> list[Floats]:
+        """The sample, and the sample less what it shares, scaled to hold the same noise."""
+        if self.count == 1:
+            return [self.runs]
+        k = len(self.shared.eigenimages)
+        kept = (1 - 1 / self.count) * (1 - k / self.mean.size)
+        kept *= 1 - k / (self.runs.shape[0] * self.runs.shape[1])
+        return [self.runs, self.without(self.shared) / kept**0.5]

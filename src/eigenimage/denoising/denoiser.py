@@ -12,6 +12,7 @@ from .clipping import Clipping, find_clipping
 from .colour import Colours
 from .component import Component
 from .masks import filled
+from .patches import lattice_step
 from .planning import Plan, make_plan
 from .survey import draw_sample, mean_and_fixed
 from .tiles import Floats, Mask
@@ -33,13 +34,16 @@ class Denoiser:
         mean, fixed = mean_and_fixed(stack, prepare)
         runs = prepare(runs)
         colours = Colours.of(runs, mean)
+        step = lattice_step(runs) / colours.unit
         live = _live(crops(fixed[None], places))
         mean = mean.astype(colours.centre.dtype)
 
         def plan(index: int) -> Plan | None:
             sampled = _grey(colours, runs, index, live)
             averaged = _grey(colours, mean, index, _live(fixed))
-            component = Component(*sampled, *averaged, live, places, stack.shape[0])
+            component = Component(
+                *sampled, *averaged, live, places, stack.shape[0], step, bool(clipping)
+            )
             return make_plan(component, sigma and sigma / colours.unit)
 
         plans = [plan(index) for index in range(runs.shape[-1])]

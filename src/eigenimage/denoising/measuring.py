@@ -21,6 +21,22 @@ MOST_LEAK = 0.3
 """The largest share of the outermost ring that may be detail, if the rest is to count as noise."""
 WIDEST = 40
 """Power that rises more than this from the fourth ring to the second is structure."""
+WHITE = 1.25
+"""Noise is still white with this much more power in the fourth ring than in the sixth."""
+QUIET_IF_SMOOTH = 0.2
+"""Correlated noise leaves a smaller share of the pixels quiet. White noise leaves 0.08."""
+QUIET_IF_DRAWN = 0.4
+"""Where a larger share is quiet, there are either lone photons or drawn shapes."""
+CLEARLY_LESS = 1.1
+"""A later version of the images is measured only if it has this much less fine detail."""
+FEWEST_IN_BAND, FEWEST_FLAT = 50, 10
+"""Independent tiles."""
+LEAST_DOUBT = 0.02
+"""No band's variance is trusted further, however many tiles it has."""
+LEAST_RISE = 0.07
+"""A variance that changes by less, over the usual spread of brightness, counts as constant."""
+LEAST_SPREAD = 0.12
+"""Images have levels of their own if the logarithms of those have a larger standard deviation."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +60,7 @@ class _Band:
     @property
     def is_white(self) -> bool:
         """Whether even the middling tiles are white, as under noise that varies with the place."""
-        return bool(self.middling[-3] < 1.25 * self.middling[-1])
+        return bool(self.middling[-3] < WHITE * self.middling[-1])
 
     @property
     def rise(self) -> float:
@@ -69,6 +85,7 @@ def measure_noise(versions: list[Floats], brightness: Floats, live: Mask) -> Noi
     `versions` hold the same noise under more or less of the signal. `live` marks where pixels vary.
     """
     tiling = Tiling.within(brightness.shape)
+    # A dozen overlapping tiles for each disjoint one tell all there is: about as much as two.
     corners = tiling.scatter(brightness.shape, min(TILES, 12 * brightness.size // tiling.size))
     run, frame, *place = corners
     pixels = tiling.cut(versions[0], corners)
@@ -88,8 +105,7 @@ def measure_noise(versions: list[Floats], brightness: Floats, live: Mask) -> Noi
     bands = _bands(versions, brightness, corners, quiet, independence)
     ring = tiling.rings
     steady = [band for band in bands if band.steadiness < STEADY + 3 * band.doubt]
-    # Noise that is smooth enough to be correlated leaves few pixels quiet.
-    if len(steady) > len(bands) / 2 and quiet.mean() < 0.2 and side >= 2 * SIDE:
+    if len(steady) > len(bands) / 2 and quiet.mean() < QUIET_IF_SMOOTH and side >= 2 * SIDE:
         spectrum = _correlated_spectrum(steady, ring)
         if spectrum is not None:
             noise = _line(steady, spectrum, ring)
@@ -101,7 +117,7 @@ def measure_noise(versions: list[Floats], brightness: Floats, live: Mask) -> Noi
 
 
 def _quiet_share(tiles: Floats) -> Floats:
-    """The share of each tile that is far smoother than the rest of it. Normal noise gives 0.08."""
+    """The share of each tile that is far smoother than the rest of it."""
     twists = np.square(np.diff(np.diff(tiles, axis=1), axis=2)).reshape(len(tiles), -1)
     return np.asarray(np.mean(twists <= 0.01 * twists.mean(axis=1, keepdims=True), axis=1))
 
@@ -113,7 +129,8 @@ def _weakest(tiles: Floats, independence: float) -> tuple[float, bool]:
     if scatter > 0.5 or size < 4:
         return np.inf, False
     least = np.linalg.eigvalsh(np.cov(tiles.T))[: max(2, size // 4)]
-    # Sampling spreads equal eigenvalues over (1 ± scatter)².
+    # Sampling spreads equal eigenvalues over (1 ± scatter)²: the lowest quarter average about the
+    # 1.3rd power of 1 − scatter, and span less than twice the scatter.
     return float(least.mean() / (1 - scatter) ** 1.3), least[-1] < least[0] * (1.05 + 2 * scatter)
 
 
@@ -124,16 +141,18 @@ def _bands(
     tiling = Tiling.within(brightness.shape)
     energies = [np.square(tiling.cut(version, corners) @ tiling.basis.T) for version in versions]
     is_fine = (tiling.rings > 3).astype(np.float32)
-    detail = [np.quantile(energy @ is_fine, 0.25) * 1.1**i for i, energy in enumerate(energies)]
+    detail = [
+        np.quantile(each @ is_fine, 0.25) * CLEARLY_LESS**i for i, each in enumerate(energies)
+    ]
     energy = energies[np.argmin(detail)]
     levels = tiling.cut(brightness, corners).mean(axis=1)
     groups = _by_brightness(levels, independence)
     bands = [_band(levels[group], energy[group], tiling.rings, independence) for group in groups]
-    # Where many pixels are quiet, there are either lone photons or drawn shapes.
+    # Lone photons are white; drawn shapes have edges.
     return [
         band
         for band, group in zip(bands, groups, strict=True)
-        if quiet[group].mean() < 0.4 or band.edges < 1
+        if quiet[group].mean() < QUIET_IF_DRAWN or band.edges < 1
     ]
 
 
@@ -144,7 +163,7 @@ def _by_ring(energy: Floats, ring: Indices) -> Floats:
 def _by_brightness(levels: Floats, independence: float) -> list[Indices]:
     """Groups that span at most an eighth of the tiles and, tiles allowing, of the range."""
     order = levels.argsort()
-    least = int(50 / independence)
+    least = int(FEWEST_IN_BAND / independence)
     steps = np.arange(1, 8) / 8
     by_range = np.searchsorted(levels[order], levels.min() + np.ptp(levels) * steps**2)
     edges = [0]
@@ -158,7 +177,7 @@ def _band(levels: Floats, energy: Floats, ring: Indices, independence: float) ->
     # Half the coefficients rank the tiles and the other half are measured, so that choosing the
     # flattest does not choose the luckiest.
     half = np.arange(len(ring)) % 2 == np.arange(len(ring)) // 8 % 2
-    quarter = max(len(energy) // 4, min(len(energy), int(10 / independence)))
+    quarter = max(len(energy) // 4, min(len(energy), int(FEWEST_FLAT / independence)))
     flat, middling, brightness = np.empty(len(ring)), np.empty(len(ring)), 0.0
     for measured in (half, ~half):
         order = (energy @ (~measured & (ring > 0)).astype(np.float32)).argsort()
@@ -177,6 +196,7 @@ def _correlated_spectrum(bands: list[_Band], ring: Indices) -> Floats | None:
     doubt = 1 / np.sqrt(sum(band.doubt**-2 for band in bands))
     rings = _by_ring(flat, ring)
     steps = np.diff(np.log(rings[::-1]))
+    # The power of pictures rises ever faster. The margins allow for sampling.
     quickens = steps[1] > 1.5 * steps[0] or steps[2] > 1.25 * steps[:2].max() + 0.05
     if steps[0] < 0.05 + 3 * doubt or quickens or rings[2] > WIDEST * rings[4]:
         return None
@@ -199,7 +219,7 @@ def _line(bands: list[_Band], spectrum: Floats, ring: Indices) -> Noise | None:
     if not found:
         return None
     brightness, variances, leaks, doubts, edges = np.array(found).T
-    doubts = np.hypot(doubts, 0.02 + 2 * leaks)
+    doubts = np.hypot(doubts, LEAST_DOUBT + 2 * leaks)
     # Sharp edges raise a band's variance too, so a slope must hold with less faith in such bands.
     wary = doubts + 0.1 * (edges - np.log(shape[2] / shape[-1])).clip(min=0)
     if len(found) > 2 and np.ptp(brightness):
@@ -216,21 +236,32 @@ def _rising_line(x: Floats, y: Floats, doubts: Floats) -> tuple[float, float] | 
     slope, height = map(float, line)
     misfit = np.sum(((np.polyval(line, x) / y - 1) / doubts) ** 2) / (len(x) - 2)
     spread = np.sqrt(np.cov(x, aweights=doubts**-2, bias=True))
-    least = max(3 * np.sqrt(covariance[0, 0] * max(1, misfit)), 0.07 * height / spread)
+    least = max(3 * np.sqrt(covariance[0, 0] * max(1, misfit)), LEAST_RISE * height / spread)
     return (height, slope / height) if height > 0 and slope > least else None
 
 
-def allowing_for_images(noise: Noise | None, versions: list[Floats]) -> Noise | None:
-    """Give each image its own level, if their finest detail differs and is all noise."""
+def allowing_for_images(
+    noise: Noise | None, versions: list[Floats], ceiling: float
+) -> Noise | None:
+    """Give each image its own level, if their finest detail differs and is all noise.
+
+    White noise in the quietest image cannot exceed `ceiling`: levels that do are those of edges.
+    """
     images = versions[0]
     if (noise and noise.slope) or min(images.shape[-2:]) < 4 * SIDE:
         return noise
-    # Levels that differ widely look unsteady, and so have not been measured.
+    # Levels that differ widely look unsteady, and so have not been measured. Any low guess does.
     guess = noise or Noise(max(float(np.var(np.diff(images[0]))) / 100, FAINTEST))
     outer, inner = guess.image_levels(images), guess.image_levels(images, ring=4)
+    if not guess.is_correlated and guess.variance * outer.min() > ceiling:
+        return noise
     low, high = np.quantile(outer, [0.16, 0.84])
-    differ = np.log(high / low) / 2 > max(0.12, 6 / np.sqrt(images[0, 0].size))
+    # Small images differ by chance.
+    differ = np.log(high / low) / 2 > max(LEAST_SPREAD, 6 / np.sqrt(images[0, 0].size))
+    # Detail would add power further in, or go with what the images share. The median is used
+    # because the noisiest images may have become eigenimages themselves.
     is_flat = inner.mean() < 1.08 * outer.mean()
-    if differ and is_flat and outer.mean() < 1.2 * guess.image_levels(versions[-1]).mean():
+    is_unshared = np.median(outer) < 1.2 * np.median(guess.image_levels(versions[-1]))
+    if differ and is_flat and is_unshared:
         return replace(guess, variance=guess.variance * float(outer.mean()), by_image=True)
     return noise
