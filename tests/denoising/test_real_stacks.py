@@ -62,3 +62,9 @@ def test_ribosome_loses_its_coloured_noise(data):
     assert result.choices[0].noise == "correlated, by image"
     assert 0.1 < np.std(result[:]) / particles.std() < 0.4
     assert rms(result[:].mean(axis=0) - particles.mean(axis=0)) < 0.1 * particles.std()
+
+
+def test_no_seam_near_the_far_edges(data):
+    clean = denoise(read_stack(data / "ribosome.mrcs"))
+    steps = np.sqrt(np.mean(np.diff(clean, axis=1) ** 2, axis=(0, 2)))
+    assert steps[55] < 1.2 * np.median(steps)
