@@ -57,7 +57,7 @@ def fit(images, integer_target=2):
 
 
 def uses(images, transform_target=2):
-    model = Eigenimage((RANK, RANK)).fit(images)
+    model = Eigenimage((RANK, RANK)).fit(made_up(100, *images.shape[1:]))
     basis = model.basis_
     mean, left, right = (a.astype(np.float32) for a in (basis.mean, basis.left, basis.right))
     features, rebuilt = model.transform(images), model.reconstruct(images)

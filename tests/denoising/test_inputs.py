@@ -99,7 +99,9 @@ def test_tiles_are_cosine_transforms_and_every_layer_covers_the_volume():
     tiling = Tiling((4, 8, 8))
     for corners in tiling.layers(volume.shape):
         tiles = tiling.cut(volume, corners)
-        expected = dctn(volume[:4, :8, :8], norm="ortho").ravel()
+        frame, row, column = (index.flat[0] for index in corners)
+        first = volume[frame : frame + 4, row : row + 8, column : column + 8]
+        expected = dctn(first, norm="ortho").ravel()
         np.testing.assert_allclose(
             Transform(tiling, np.ones((64, 1), "f4")).forward(tiles)[:, 0], expected, atol=1e-5
         )

@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 from .arrays import Array, is_dask, is_device_array, namespace, require_memory, to_host
 from .progress import tracked
 from .stack import Stack, images_in, is_resident, read, read_finite, spans
-from .threads import MOST_THREADS, map_threads
+from .threads import MOST_THREADS, blas_threads_for, map_threads
 
 T = TypeVar("T")
 Terms: TypeAlias = Sequence[Array]
@@ -120,7 +120,8 @@ def sum_blocks(
 
     size = block_size(stack, max(BLOCK_PIXELS, min(8 * result_size, 8 * BLOCK_PIXELS)))
     results = _map_spans(terms, stack, size, held=32 * result_size)
-    return [to_host(term) for term in reduce(_add_in_place, results)]
+    with blas_threads_for(result_size):
+        return [to_host(term) for term in reduce(_add_in_place, results)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ from .blocks import sum_blocks
 from .fold import NO_FOLD, Fold, from_planes, to_planes
 from .gram import MIDPOINT, Side, sums_and_scatters
 from .stack import Stack, images_in, read_finite, size_text
+from .threads import blas_threads_for
 
 BOTH_SIDES: tuple[Side, ...] = ("columns", "rows")
 
@@ -101,4 +102,5 @@ def _block_terms(
 def _scatter(planes: Floats, side: Side) -> Floats:
     lines = planes if side == "rows" else planes.mT
     lines = lines.reshape(-1, lines.shape[-1])
-    return lines.T @ lines
+    with blas_threads_for(lines.shape[1] ** 2):
+        return lines.T @ lines

@@ -1,12 +1,11 @@
 """The eigen-solver: leading first, never negative, with repeatable signs."""
 
-from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
 
 from .arrays import Floats
-from .threads import single_blas_thread
+from .threads import blas_threads_for
 
 SMALL_SIDE = 256
 """Up to here a full decomposition takes less time than importing a partial one."""
@@ -38,10 +37,10 @@ def leading(scatter: Floats, count: int | None = None) -> Axes:
     if size > SMALL_SIDE and count <= size // 4:
         from scipy.linalg import eigh
 
-        with single_blas_thread if size < 1000 else nullcontext():
+        with blas_threads_for(scatter.size):
             values, vectors = eigh(scatter, subset_by_index=(size - count, size - 1))
     else:
-        with single_blas_thread if size <= SMALL_SIDE else nullcontext():
+        with blas_threads_for(scatter.size):
             values, vectors = np.linalg.eigh(scatter)
     return Axes(np.maximum(values[::-1][:count], 0), signed(vectors[:, ::-1][:, :count]))
 
@@ -60,10 +59,11 @@ def signed(vectors: Floats) -> Floats:
 
 def orthonormal(vectors: Floats) -> Floats:
     """Gram-Schmidt on the columns, up to sign. Dependent ones give way to new directions."""
-    products = vectors.T @ vectors
-    lengths = np.sqrt(products.diagonal())
-    if lengths.min() > 0:
-        cosines = products / np.outer(lengths, lengths)
-        if np.linalg.eigvalsh(cosines)[0] > 0.01:  # here Cholesky is as good, and far faster
-            return vectors @ (np.linalg.inv(np.linalg.cholesky(cosines)) / lengths).T
-    return np.linalg.qr(vectors).Q
+    with blas_threads_for(vectors.size):
+        products = vectors.T @ vectors
+        lengths = np.sqrt(products.diagonal())
+        if lengths.min() > 0:
+            cosines = products / np.outer(lengths, lengths)
+            if np.linalg.eigvalsh(cosines)[0] > 0.01:  # here Cholesky is as good, and far faster
+                return vectors @ (np.linalg.inv(np.linalg.cholesky(cosines)) / lengths).T
+        return np.linalg.qr(vectors).Q

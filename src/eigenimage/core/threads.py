@@ -6,7 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any, TypeVar
 
@@ -53,6 +53,14 @@ class _BlasHold:
 
 
 single_blas_thread = _BlasHold()
+
+
+def blas_threads_for(size: int) -> AbstractContextManager[object]:
+    """Hold BLAS to one thread for a matrix of fewer than a million entries.
+
+    Its own threads gain little there, and spin on afterwards, on cores that ours need.
+    """
+    return single_blas_thread if size < 10**6 else nullcontext()
 
 
 @contextmanager

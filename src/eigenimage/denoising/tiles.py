@@ -87,7 +87,8 @@ class Tiling:
             ]
             # The last tile goes first, to lie under its neighbour: every layer has the same one,
             # whose inner edge would show as a seam.
-            yield np.ix_(*map(np.arange, shape[:-3]), *(np.roll(each, 1) for each in starts))
+            starts[1:] = (np.roll(each, 1) for each in starts[1:])
+            yield np.ix_(*map(np.arange, shape[:-3]), *starts)
 
     def scatter(self, shape: tuple[int, ...], count: int) -> Corners:
         """Random tiles from volumes shaped (volumes, frames, rows, columns)."""
