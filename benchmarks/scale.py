@@ -33,6 +33,8 @@ def both_sides_large(count):
         {"randomized `PCA`": lambda: PCA(COMPONENTS, svd_solver="randomized").fit(flat)},
         check=excess,
     )
+    if count < 50_000:
+        return
     # Small batches are its fastest; the default, five times the features, takes hours.
     yield Case(
         f"{name}, again",

@@ -176,9 +176,10 @@ def derive(
     if is_dask(stack):
         from .cluster import map_chunks
 
-        return map_chunks(
+        mapped: Stack = map_chunks(
             lambda chunk, first: collect(lazy(chunk, first=first)), stack, image_shape, dtype
         )
+        return mapped
     return lazy(stack)
 
 

@@ -1,10 +1,13 @@
 """Blocks as the chunks of a Dask array. Imported only when one is passed."""
 
+import ctypes
 import math
+import os
+import platform
 from collections.abc import Callable, Iterator
-from functools import partial, reduce
-from itertools import accumulate
+from functools import cache, partial, reduce
 from typing import Any, TypeVar, cast
+from uuid import uuid4
 
 import dask.array as da
 import numpy as np
@@ -21,6 +24,7 @@ T = TypeVar("T")
 
 FAN_IN = 8
 CHUNK_PIXELS = 2**24
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def whole_images(array: Any) -> Any:
@@ -36,52 +40,66 @@ def whole_images(array: Any) -> Any:
 
 def from_stack(stack: Stack) -> Any:
     """A Dask array whose workers read the chunks of a picklable stack for themselves."""
-    size = block_size(stack, min(CHUNK_PIXELS, math.prod(stack.shape) // 64))
-    shared = delayed(stack, traverse=False, pure=False)
-    return da.concatenate(
-        [
-            da.from_delayed(
-                delayed(read)(shared, span),
-                (span.stop - span.start, *stack.shape[1:]),
-                stack.dtype,
-            )
-            for span in spans(stack.shape[0], size)
-        ]
+    # A task costs milliseconds, so a small stack is cut only as finely as a few workers need.
+    size = block_size(stack, min(CHUNK_PIXELS, math.prod(stack.shape) // 8))
+    counts = tuple(span.stop - span.start for span in spans(stack.shape[0], size))
+    return da.map_blocks(
+        _read_chunk,
+        _shared(stack),
+        chunks=(counts, *stack.shape[1:]),
+        meta=np.empty((0,) * len(stack.shape), stack.dtype),
     )
 
 
-def _on_worker(function: Callable[..., Any], chunk: Any, first: int) -> Any:
+def _read_chunk(stack: Stack, block_info: Any = None) -> Any:
+    return read(stack, slice(*block_info[None]["array-location"][0]))
+
+
+def _shared(value: Any) -> Any:
+    """The value as a node of its own, which crosses the network once to each worker."""
+    return delayed([value], name=f"shared-{uuid4().hex}", traverse=False)[0]
+
+
+@cache
+def _keep_freed_pieces() -> None:
+    """Let glibc reuse up to 32 MiB of freed memory.
+
+    Dask starts workers with a setting that returns every freed array to the kernel, and faulting
+    the next piece back in takes as long as multiplying it.
+    """
+    if "MALLOC_TRIM_THRESHOLD_" in os.environ and platform.libc_ver()[0] == "glibc":
+        for option, size in ((_M_TRIM_THRESHOLD, 2**25), (_M_MMAP_THRESHOLD, 2**24)):
+            ctypes.CDLL(None).mallopt(option, size)
+
+
+def _on_worker(chunk: Any, function: Callable[..., Any], block_info: Any = None) -> Any:
+    _keep_freed_pieces()
     with as_worker():  # Dask's schedulers do not limit BLAS's threads
-        return function(chunk, first=first)
-
-
-def _each_chunk(function: Callable[..., Any], array: Any) -> list[tuple[Any, int]]:
-    """A task and a count of images for each chunk."""
-    # As its own node, a function and the basis inside it cross the network once to a worker.
-    shared = delayed([function], traverse=False)[0]
-    counts = array.chunks[0]
-    chunks = zip(array.to_delayed().ravel(), accumulate(counts, initial=0), counts, strict=False)
-    return [(delayed(_on_worker)(shared, chunk, first), n) for chunk, first, n in chunks]
-
-
-def sum_chunks(function: Callable[..., T], add: Callable[[Any, Any], Any], array: Any) -> T:
-    """Reduce `function(chunk, first=)` over a tree, so that no worker holds more than a few."""
-    level = [task for task, _ in _each_chunk(function, array)]
-    merge = delayed(partial(reduce, add))
-    while len(level) > 1:
-        level = [merge(level[span]) for span in spans(len(level), FAN_IN)]
-    return cast(T, level[0].compute())
+        return function(chunk, first=block_info[0]["array-location"][0][0])
 
 
 def map_chunks(
     function: Callable[..., Any], array: Any, image_shape: tuple[int, ...], dtype: DTypeLike
-) -> Stack:
-    """The lazy array of `function(chunk, first=)`."""
-    tasks = _each_chunk(function, array)
-    mapped: Stack = da.concatenate(
-        [da.from_delayed(task, (count, *image_shape), dtype) for task, count in tasks]
+) -> Any:
+    """The lazy array of `function(chunk, first=)`. Dask fuses it with the reading of the chunk."""
+    ndim = 1 + len(image_shape)
+    return array.map_blocks(
+        _on_worker,
+        _shared(function),
+        chunks=(array.chunks[0], *image_shape),
+        drop_axis=list(range(ndim, array.ndim)),
+        new_axis=list(range(array.ndim, ndim)) or None,
+        meta=np.empty((0,) * ndim, dtype),
     )
-    return mapped
+
+
+def sum_chunks(function: Callable[..., T], add: Callable[[Any, Any], Any], array: Any) -> T:
+    """Reduce `function(chunk, first=)` over a tree, so that no worker holds more than a few."""
+    level = list(map_chunks(function, array, array.shape[1:], object).to_delayed().ravel())
+    merge = delayed(partial(reduce, add))
+    while len(level) > 1:
+        level = [merge(level[span]) for span in spans(len(level), FAN_IN)]
+    return cast(T, level[0].compute())
 
 
 def computed_chunks(array: Any) -> Iterator[NDArray[Any]]:

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from .arrays import Array, Floats, namespace, to_host
+from .arrays import Array, Floats, is_dask, namespace, to_host
 from .basis import Basis
 from .blocks import BLOCK_PIXELS, is_small, pieces, sum_blocks
 from .fold import to_planes
@@ -81,4 +81,7 @@ def _sample(stack: Stack) -> Stack:
     """About a block of images, in evenly spaced runs."""
     count, run = stack.shape[0], images_in(BLOCK_PIXELS // SAMPLED_RUNS, stack.shape)
     starts = range(0, count, max(run, -(-count // SAMPLED_RUNS)))
-    return np.concat([to_host(read(stack, slice(at, min(at + run, count)))) for at in starts])
+    runs = [slice(at, min(at + run, count)) for at in starts]
+    if is_dask(stack):  # in one request, so that the workers read side by side
+        return np.asarray(np.concatenate([stack[span] for span in runs]))
+    return np.concat([to_host(read(stack, span)) for span in runs])

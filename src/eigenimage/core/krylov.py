@@ -1,7 +1,7 @@
 """Leading directions of a scatter too large to form, in a few passes (block Lanczos)."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -48,17 +48,15 @@ def krylov(stack: Stack, fold: Fold, count: int) -> Found:
     )
     origin = rough_mean(stack)
     block = orthonormal(np.random.default_rng(0).standard_normal((length, width)))
+    products = partial(_products, stack, origin=to_planes(origin[None]), fold=fold)
+    product, total, energy = products(block, with_sums=True)
+    offset = fold.oriented(fold.apply(total)).reshape(-1, length)
+    energy = energy - np.sum(offset**2) / n
     blocks: list[Floats] = []
     small = np.zeros((0, 0))  # S as the blocks see it
     kept = -np.inf
     while True:
-        factor = block.astype(float_dtype(stack))
-        terms = partial(_block_terms, origin=to_planes(origin[None]), fold=fold, block=factor)
-        product, total, energy = sum_blocks(terms, stack, result_size=block.size)
-        offset = fold.oriented(fold.apply(total)).reshape(-1, length)
-        product = product - offset.T @ (offset @ block) / n
-        energy = energy - np.sum(offset**2) / n
-
+        product = product - offset.T @ (offset @ block) / n  # about the mean, not the origin
         blocks.append(block)
         small = np.pad(small, (0, width))
         small[:, -width:] = np.concat([earlier.T @ product for earlier in blocks])
@@ -69,6 +67,7 @@ def krylov(stack: Stack, fold: Fold, count: int) -> Found:
         if converged or len(blocks) == min(MOST_PASSES, length // width):
             break
         block = _new_directions(product, blocks)
+        (product,) = products(block, with_sums=False)
 
     parts = np.split(weights, len(blocks))
     vectors = sum(earlier @ part for earlier, part in zip(blocks, parts, strict=True))
@@ -77,17 +76,25 @@ def krylov(stack: Stack, fold: Fold, count: int) -> Found:
     return Found(mean, max(0.0, float(energy)), axes, len(blocks), converged)
 
 
-def _block_terms(images: Array, origin: Floats, fold: Fold, block: Array) -> list[Array]:
-    """XᵀX · block, ΣA and Σ‖A‖², for X the folded lines of A = images − origin."""
+def _products(stack: Stack, block: Floats, **more: Any) -> list[Floats]:
+    terms = partial(_block_terms, block=block.astype(float_dtype(stack)), **more)
+    return sum_blocks(terms, stack, result_size=block.size)
+
+
+def _block_terms(
+    images: Array, block: Array, origin: Floats, fold: Fold, with_sums: bool
+) -> list[Array]:
+    """XᵀX · block, and perhaps ΣA and Σ‖A‖², for X the folded lines of A = images − origin."""
     xp = namespace(images)
     planes = centred(to_planes(images), origin)
     lines = xp.reshape(fold.oriented(fold.apply(planes)), (-1, len(block)))
     with np.errstate(over="ignore"):
-        squares = xp.vecdot(lines, lines)
-    if xp is np and has_left_float32(squares):
-        return _block_terms(images.astype(np.float64), origin, fold, block)
-    product = ((lines @ beside(block, lines)).mT @ lines).mT
-    terms = product, xp.sum(planes, axis=0), xp.sum(squares, dtype=xp.float64)
+        coefficients = lines @ beside(block, lines)
+        if xp is np and has_left_float32(np.square(coefficients)):
+            return _block_terms(images.astype(np.float64), block, origin, fold, with_sums)
+    terms = [(coefficients.mT @ lines).mT]
+    if with_sums:
+        terms += xp.sum(planes, axis=0), xp.sum(xp.vecdot(lines, lines), dtype=xp.float64)
     return [xp.astype(xp.asarray(term), xp.float64) for term in terms]
 
 
