@@ -1,6 +1,6 @@
 """Peak resident memory of the commands on a stack of 2 GB, and at the large size 20 GB.
 
-The large size needs 60 GB of free disk, and most of an hour.
+The large size needs 60 GB of free disk, and about two hours.
 """
 
 import numpy as np

@@ -35,14 +35,13 @@ def to_host(array: Array) -> NDArray[Any]:
     """The array in NumPy, copied off its device if need be."""
     if not is_device_array(array):
         return np.asarray(array)
-    from array_api_compat import is_torch_array
+    from array_api_compat import is_cupy_array, is_torch_array
 
-    if is_torch_array(array):  # its DLPack export refuses tensors that track gradients
-        array = array.detach()
-        array = (
-            array.float() if numpy_dtype(array) == np.float32 else array
-        )  # NumPy has no bfloat16
-    return np.from_dlpack(array, device="cpu")
+    # Only their latest releases copy to the host through DLPack.
+    if is_torch_array(array):
+        is_bfloat16 = numpy_dtype(array).itemsize != array.element_size()  # which NumPy lacks
+        return np.asarray((array.float() if is_bfloat16 else array).numpy(force=True))
+    return np.asarray(array.get()) if is_cupy_array(array) else np.from_dlpack(array, device="cpu")
 
 
 def beside(values: Array, other: Array) -> Array:
