@@ -92,7 +92,9 @@ def peak_bytes(job):
     tracemalloc.start()
     try:
         result = job()
-        return tracemalloc.get_traced_memory()[1] - getattr(result, "nbytes", 0)
+        return tracemalloc.get_traced_memory()[1] - (
+            result.nbytes if isinstance(result, np.ndarray) else 0
+        )
     finally:
         tracemalloc.stop()
 
