@@ -68,20 +68,18 @@ def _map_spans(
     return tracked(map_threads(function, blocks, threads), len(blocks))
 
 
-def read_blocks(stack: Stack, size: int | None = None) -> Iterator[NDArray[Any]]:
+def read_blocks(stack: Stack) -> Iterator[NDArray[Any]]:
     """Yield the images as NumPy blocks, in order, reading a little ahead."""
     if is_dask(stack):
         from .cluster import computed_chunks
 
         return computed_chunks(stack)
-    return _map_spans(lambda span: to_host(read(stack, span)), stack, size)
+    return _map_spans(lambda span: to_host(read(stack, span)), stack)
 
 
-def map_blocks(
-    function: Callable[[Array], T], stack: Stack, size: int | None = None
-) -> Iterator[T]:
-    """Yield `function(block)` for blocks of `size` finite images, in order, on threads."""
-    return _map_spans(lambda span: function(read_finite(stack, span)), stack, size)
+def map_blocks(function: Callable[[Array], T], stack: Stack) -> Iterator[T]:
+    """Yield `function(block)` for blocks of finite images, in order, on threads."""
+    return _map_spans(lambda span: function(read_finite(stack, span)), stack)
 
 
 def _add(left: Terms, right: Terms) -> Terms:

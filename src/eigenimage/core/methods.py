@@ -53,7 +53,7 @@ def e2dpca(
     earlier: History | None = None,
 ) -> Basis:
     """Fit E2DPCA: 2DPCA after joining each r adjacent rows, or columns, into one."""
-    fold = Fold(r, direction)
+    Fold(r, direction)  # refuses a bad r or direction before they are used
     fold = Fold(min(int(r), stack.shape[1 if direction == "rows" else 2]), direction)
     wanted = parse(n_components, 1)
     rule = wanted[0] if isinstance(wanted, tuple) else float(wanted)
@@ -94,7 +94,7 @@ def two_stage(
         vectors = first.count * math.prod(stack.shape[3:])
         rule = k or noise_ceiling(variance, vectors, math.prod(first.ranks))
     coefficients = held_if_small(first.project(stack, lazy=True))
-    second = replace(principal(coefficients, rule, Fold(first.ranks[0])), history=None)
+    second = principal(coefficients, rule, Fold(first.ranks[0])).without_history()
     converged = first.converged and second.converged
     return replace(first, second=second, share=first.share * second.share, converged=converged)
 

@@ -18,7 +18,7 @@ from .arrays import (
     to_host,
 )
 from .basis import Basis, History
-from .blocks import gather
+from .blocks import THREAD_BUDGET, gather
 from .energy import with_share
 from .fold import Fold, to_planes
 from .gram import EXACT_DEPTH, Side, gram
@@ -114,7 +114,7 @@ def _by_gram(images: Array, rule: Rule, fold: Fold) -> Basis:
     def slab(span: slice) -> Array:
         return xp.reshape(centred(lines[..., span], mean_lines[..., span]), (count, -1))
 
-    threads = 2**27 // (16 * count**2) + 1
+    threads = THREAD_BUDGET // (16 * count**2) + 1
     grams = map_threads(lambda span: gram(slab(span)[None, ...]), slabs, threads)
     products = to_host(reduce(xp.add, grams))
     energies, weights = _kept(products, rule)

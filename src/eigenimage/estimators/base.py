@@ -101,9 +101,10 @@ class ImageTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
 
     def save(self, path: StrPath) -> None:
         """Write the model for `load`. An existing file is replaced only if it is a model."""
+        check_is_fitted(self)
         own = {
             "image_shape": self.image_shape,
-            "flat": self._fitted and self._fitted_flat,
+            "flat": self._fitted_flat,
             "feature_names": getattr(self, "feature_names_in_", None),
         }
         model = Model(self.recipe, self.basis_, self.preparation_, own)
