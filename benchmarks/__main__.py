@@ -12,14 +12,15 @@ SUITES = sorted({path.stem for path in Path(__file__).parent.glob("[a-z]*.py")} 
 
 
 def machine():
-    from eigenimage.core.gram import has_integer_dot_product
+    import numpy  # noqa: F401, loads the BLAS to report
+    from threadpoolctl import threadpool_info
 
     cpuinfo = Path("/proc/cpuinfo")
     lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
     names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
-    integers = "with" if has_integer_dot_product() else "without"
+    blas = {f"{each['internal_api']} for {each.get('architecture')}" for each in threadpool_info()}
     cpu = names[0] if names else platform.processor()
-    return f"{cpu}, {os.cpu_count()} cores, {integers} integer dot-product instructions"
+    return f"{cpu}, {os.cpu_count()} cores, {', '.join(blas)}"
 
 
 def duration(seconds):

@@ -76,7 +76,7 @@ def best_time(job, budget=1.0):
     """The least time of the runs that fit in `budget` seconds, and the job's result."""
     times = []
     time.sleep(0.15)  # BLAS and OpenMP threads spin for a while after the job before
-    while sum(times) < budget or (len(times) < 3 and sum(times) < 3 * budget):
+    while sum(times) < budget or (len(times) < 5 and sum(times) < 10 * budget):
         start = time.perf_counter()
         result = job()
         times.append(job.seconds if isinstance(job, Command) else time.perf_counter() - start)

@@ -1,16 +1,16 @@
 """Fitting, projecting and reconstructing, beside whole-array NumPy and the libraries."""
 
 from functools import partial
-from importlib.util import find_spec
 
 import numpy as np
+from scipy.linalg import eigh
+from scipy.sparse.linalg import eigsh
 from sklearn.decomposition import PCA
 from tensorly.decomposition import partial_tucker
 
 from eigenimage import E2DPCA, GLRAM, Eigenfaces, Eigenimage, TwoDPCA, TwoStage, psnr
-from eigenimage.core.gram import has_integer_dot_product
 
-from .harness import Case, best_time, made_up, orl
+from .harness import Case, made_up, orl
 
 RANK = 18
 
@@ -22,51 +22,92 @@ def centred(images, dtype=np.float32):
     return a if a.ndim == 3 else np.moveaxis(a, 3, 1).reshape(-1, *a.shape[1:3])
 
 
-def numpy_fit(images):
-    a = centred(images, np.result_type(images, np.float32))
+def solvers(count):
+    """The ways in which a few lines find the leading eigenvectors."""
+    return {
+        "NumPy": lambda scatter: np.linalg.eigh(scatter)[1][:, -count:],
+        "NumPy with partial `eigh`": lambda scatter: eigh(
+            scatter, subset_by_index=(len(scatter) - count, len(scatter) - 1)
+        )[1],
+        "NumPy with ARPACK": lambda scatter: eigsh(scatter, count)[1],
+    }
+
+
+def with_each_solver(job, count):
+    return {name: partial(job, solve=solve) for name, solve in solvers(count).items()}
+
+
+def numpy_fit(images, solve=np.linalg.eigh, dtype=None):
+    a = centred(images, dtype or np.result_type(images, np.float32))
     rows, columns = a.reshape(-1, a.shape[2]), a.transpose(1, 0, 2).reshape(a.shape[1], -1)
-    return np.linalg.eigh(columns @ columns.T), np.linalg.eigh(rows.T @ rows)
+    return solve(columns @ columns.T), solve(rows.T @ rows)
 
 
-def numpy_2dpca(images):
-    rows = centred(images).reshape(-1, images.shape[2])
-    return np.linalg.eigh(rows.T @ rows)
+def numpy_e2dpca(images, r, solve=np.linalg.eigh):
+    a = (
+        np.pad(centred(images), ((0, 0), (0, -images.shape[1] % r), (0, 0)))
+        if r > 1
+        else centred(images)
+    )
+    lines = a.reshape(-1, r * a.shape[2])
+    return solve(lines.T @ lines)
+
+
+def numpy_eigenfaces(images, solve):
+    flat = centred(images).reshape(len(images), -1)
+    directions = solve(flat @ flat.T).T @ flat
+    return directions / np.linalg.norm(directions, axis=1, keepdims=True)
 
 
 def named(images):
-    return f"{len(images):,} × {' × '.join(map(str, images.shape[1:]))} {images.dtype}"
+    twelve = "12-bit " if images.dtype == np.uint16 and images.max() < 4096 else ""
+    return f"{len(images):,} × {' × '.join(map(str, images.shape[1:]))} {twelve}{images.dtype}"
 
 
-def fit(images, integer_target=2):
-    """The larger targets for 8-bit images presume integer dot-product instructions."""
+def camera(*shape):
+    """12-bit frames with shot noise."""
+    clean = made_up(*shape, dtype="float32")
+    noise = np.random.default_rng(0).standard_normal(clean.shape, np.float32)
+    return (14 * clean + 100 + np.sqrt(14 * clean) * noise).clip(0, 4095).astype(np.uint16)
 
-    def share_of_peak(*_):
-        n, h, w = images.shape
-        square = np.ones((2000, 2000), np.float32)
-        peak = 2 * 2000**3 / best_time(partial(np.matmul, square, square.copy()))[0]
-        rate = n * h * w * (h + w + 2) / best_time(lambda: Eigenimage(RANK).fit(images))[0]
-        return f"{rate / peak:.0%} of a large float32 product's {peak / 1e9:.0f} GFLOP/s"
 
+def fit(images, target=3, name=None):
+    def against_float64(model, _):
+        left, right = numpy_fit(images, solvers(RANK)["NumPy"], float)
+        a = centred(images, float)
+        exact, ours = (
+            np.sum(a**2) - np.sum((p.T @ a @ q) ** 2)
+            for p, q in ((left, right), (model.basis_.left, model.basis_.right))
+        )
+        return f"{10 * np.log10(exact / ours):+.7f} dB from the float64 basis"
+
+    is_large = min(images.shape[1:3]) >= 512
+    peers = with_each_solver(partial(numpy_fit, images), RANK)
     return Case(
-        f"`Eigenimage.fit`, {named(images)}",
+        f"`Eigenimage.fit`, {name or named(images)}",
         lambda: Eigenimage((RANK, RANK)).fit(images),
-        {"NumPy": lambda: numpy_fit(images)},
-        integer_target if has_integer_dot_product() else 2,
-        check=share_of_peak if images.size >= 10**8 else None,
+        peers if is_large else {"NumPy": peers["NumPy"]},
+        target,
+        check=against_float64 if is_large else None,
     )
 
 
-def uses(images, transform_target=2):
+def uses(images, targets=None):
     model = Eigenimage((RANK, RANK)).fit(made_up(100, *images.shape[1:]))
     basis = model.basis_
     mean, left, right = (a.astype(np.float32) for a in (basis.mean, basis.left, basis.right))
     features, rebuilt = model.transform(images), model.reconstruct(images)
 
     def project():
-        return left.T @ ((images.astype(np.float32) - mean) @ right)
+        a = images.astype(np.float32)
+        a -= mean
+        return left.T @ (a.reshape(-1, a.shape[2]) @ right).reshape(len(a), -1, RANK)
 
     def restore(coefficients):
-        return left @ coefficients.reshape(-1, RANK, RANK) @ right.T + mean
+        half = (left @ coefficients.reshape(-1, RANK, RANK)).reshape(-1, RANK)
+        rebuilt = (half @ right.T).reshape(images.shape)
+        rebuilt += mean
+        return rebuilt
 
     def numpy_psnr():
         return 10 * np.log10(255**2 / np.mean(np.square(images - rebuilt), dtype=np.float64))
@@ -78,7 +119,7 @@ def uses(images, transform_target=2):
         "psnr": (lambda: psnr(images, rebuilt), numpy_psnr),
     }
     for name, (ours, peer) in jobs.items():
-        target = transform_target if name == "transform" else 2
+        target = (targets or {}).get(name, 2)
         yield Case(f"`{name}`, {named(images)}", ours, {"NumPy": peer}, target)
 
 
@@ -87,16 +128,16 @@ def tucker(images, **options):
     return core
 
 
-def nvecs(images):
-    import pyttb
-
-    tensor = pyttb.tensor(centred(images, float))
-    return tensor.nvecs(1, RANK), tensor.nvecs(2, RANK)
-
-
-def folded_svd(images, r):
-    a = np.pad(centred(images), ((0, 0), (0, -images.shape[1] % r), (0, 0)))
-    return np.linalg.svd(a.reshape(-1, r * a.shape[2]), full_matrices=False)
+def numpy_glram(images, steps=3):
+    """From the rows' scatter, with as many steps as ours takes on ORL."""
+    a, solve = centred(images), solvers(RANK)["NumPy"]
+    rows = a.reshape(-1, a.shape[2])
+    factors = [None, solve(rows.T @ rows)]
+    for step in range(steps):
+        lines = factors[0].T @ a if step % 2 else (a @ factors[1]).mT
+        lines = lines.reshape(-1, lines.shape[2])
+        factors[step % 2] = solve(lines.T @ lines)
+    return a, *factors
 
 
 def on_orl():
@@ -114,62 +155,62 @@ def on_orl():
         return f"variances within {error:.0e} of a full SVD"
 
     def glram_then_pca():
-        return PCA(50).fit(tucker(faces).reshape(len(faces), -1))
+        a, left, right = numpy_glram(faces)
+        flat = (left.T @ a @ right).reshape(len(a), -1)
+        return np.linalg.eigh(flat.T @ flat)
 
-    libraries = {"TensorLy, no sweeps": lambda: tucker(faces, n_iter_max=0)}
-    if find_spec("pyttb"):
-        libraries["pyttb"] = lambda: nvecs(faces)
-    yield Case("`Eigenimage.fit`, ORL", lambda: Eigenimage((RANK, RANK)).fit(faces), libraries, 10)
+    yield fit(faces, 2, "ORL")
     yield Case(
         "`GLRAM.fit`, ORL",
         lambda: GLRAM((RANK, RANK)).fit(faces),
-        {"TensorLy": lambda: tucker(faces)},
-        100,
+        {"NumPy": lambda: numpy_glram(faces), "TensorLy": lambda: tucker(faces)},
         check=against_tensorly,
     )
     yield Case(
         "`Eigenfaces(32).fit`, ORL",
         lambda: Eigenfaces(32).fit(faces),
-        {"scikit-learn": lambda: PCA(32).fit(flat)},
-        8,
+        with_each_solver(partial(numpy_eigenfaces, faces), 32)
+        | {"scikit-learn": lambda: PCA(32).fit(flat)},
         check=against_full_svd,
     )
     yield Case(
         "`E2DPCA(20, r=21).fit`, ORL",
         lambda: E2DPCA(20, r=21).fit(faces),
-        {"NumPy SVD": lambda: folded_svd(faces, 21)},
-        3,
+        with_each_solver(partial(numpy_e2dpca, faces, 21), 20),
     )
     yield Case(
         "`TwoStage((18, 18, 50)).fit`, ORL",
         lambda: TwoStage((RANK, RANK, 50)).fit(faces),
-        {"TensorLy and scikit-learn": glram_then_pca},
+        {"NumPy": glram_then_pca},
     )
 
 
 def cases(size):
     if size == "tiny":
-        yield fit(made_up(1, 112, 92))
-        yield fit(made_up(20, 33, 47))
+        yield fit(made_up(1, 112, 92), 2)
+        yield fit(made_up(20, 33, 47), 2)
         yield from uses(made_up(1, 112, 92))
     elif size == "usual":
         yield from on_orl()
         yield from uses(made_up(1000, 112, 92))
-        yield fit(made_up(1000, 112, 92), 4)
-        yield fit(made_up(1000, 75, 101, 3), 4)
-        yield fit(made_up(1000, 75, 101, dtype="float64"))
-        yield fit(made_up(20, 1024, 1024, dtype="uint16"))
+        yield fit(made_up(1000, 112, 92))
+        yield fit(made_up(1000, 75, 101, 3))
+        yield fit(made_up(1000, 75, 101, dtype="float64"), 2)
+        yield fit(camera(200, 512, 512), 4)
+        yield fit(made_up(200, 512, 512, dtype="uint16"), 4)
+        yield fit(camera(20, 1024, 1024), 4)
     else:
         images = made_up(10_000, 112, 92)
-        yield fit(images, 5)
-        yield from uses(images, 3)
+        yield fit(images, 4)
+        yield from uses(images, {"transform": 4, "inverse_transform": 2.5})
         yield Case(
             f"`TwoDPCA(8).fit`, {named(images)}",
             lambda: TwoDPCA(8).fit(images),
-            {"NumPy": lambda: numpy_2dpca(images)},
+            {"NumPy": lambda: numpy_e2dpca(images, 1)},
         )
-        for dtype in ("float32", "uint16"):
-            yield fit(made_up(10_000, 112, 92, dtype=dtype))
-        for shape in ((60_000, 28, 28), (2000, 256, 256)):
-            yield fit(made_up(*shape), 4)
-        yield fit(made_up(200, 1024, 1024, dtype="uint16"))
+        yield fit(camera(10_000, 112, 92), 4)
+        yield fit(made_up(10_000, 112, 92, dtype="float32"))
+        for shape in ((60_000, 28, 28), (7000, 75, 131), (2000, 256, 256)):
+            yield fit(made_up(*shape))
+        yield fit(camera(200, 1024, 1024), 4)
+        yield fit(camera(20, 2048, 2048), 4)

@@ -37,6 +37,16 @@ def orl64(data):
     return images
 
 
+@pytest.fixture(scope="module", params=["BLAS", "kernel"])
+def route(request):
+    """Send jobs of every size one way, and then the other."""
+    from eigenimage.core.kernel import fewest_products
+
+    before = fewest_products.set(0 if request.param == "kernel" else 2**99)
+    yield
+    fewest_products.reset(before)
+
+
 @dataclass
 class Outcome:
     status: int

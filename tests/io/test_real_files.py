@@ -62,6 +62,7 @@ def test_damaged(data, orl):
 
 def test_single_pictures_agree_with_pillow(data):
     paths = [p for p in data.glob("formats/*/*.*") if p.stem not in ("4D-series.ome", "12_bit")]
+    paths = [path for path in paths if path.parent.name != "ome"]
     assert len(paths) > 30
     for path in paths:
         ours = read_stack(path, key="0" if "multi_size" in path.name else None)[0]

@@ -15,7 +15,7 @@ from PIL import Image
 
 from eigenimage import read_stack
 from eigenimage.core.blocks import Derived
-from eigenimage.core.threads import as_worker
+from eigenimage.core.threads import single_blas_thread
 from eigenimage.io.container import write_container
 from eigenimage.io.formats import tiff
 from eigenimage.io.writing import check_stack_output, write_stack
@@ -223,7 +223,7 @@ def test_a_pipe_is_not_replaced(tmp_path, noise):
 def test_copying_holds_a_few_blocks_only(tmp_path, suffix):
     images = np.broadcast_to(np.int16(7), (500, 256, 256))
     tracemalloc.start()
-    with as_worker():
+    with single_blas_thread(most=1):
         write_stack(tmp_path / f"a.{suffix}", images)
         write_stack(tmp_path / f"b.{suffix}", read_stack(tmp_path / f"a.{suffix}"))
     peak = tracemalloc.get_traced_memory()[1]

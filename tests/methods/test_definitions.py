@@ -12,9 +12,8 @@ from sklearn.exceptions import ConvergenceWarning
 from tensorly.decomposition import partial_tucker
 
 from eigenimage import E2DPCA, GLRAM, Eigenfaces, Eigenimage, TwoDPCA, TwoStage, psnr
-from eigenimage.core.moments import moments
 
-KERNEL_CHOICE = "eigenimage.core.gram.has_integer_dot_product"
+pytestmark = pytest.mark.usefixtures("route")
 DTYPES = ["uint8", "int16", "uint16", "int32", "int64", "float16", "float32", "float64"]
 
 
@@ -31,31 +30,6 @@ def test_eigenimage(dtype, channels):
     a = stack - stack.mean(axis=0, dtype=float)
     expected = np.einsum("hp,nhw...,wq->npq...", model.basis_.left, a, model.basis_.right)
     assert_allclose(model.project(stack), expected, atol=1e-3)
-
-
-@given(
-    n=st.integers(1, 700),
-    h=st.integers(1, 70),
-    w=st.integers(1, 70),
-    channels=st.sampled_from([(), (3,)]),
-    integer_kernel=st.booleans(),
-)
-def test_8_bit_scatters_are_exact_on_either_kernel(n, h, w, channels, integer_kernel):
-    stack = np.random.default_rng(n).choice(np.uint8([0, 1, 254, 255]), (n, h, w, *channels))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(KERNEL_CHOICE, lambda: integer_kernel)
-        found = moments(stack)
-    a = oracles.centred(stack)
-    assert_allclose(found.mean, stack.mean(axis=0), rtol=1e-13, atol=1e-12)
-    assert_allclose(found.scatters["columns"], (a @ a.mT).sum(0), rtol=1e-12, atol=1e-4)
-    assert_allclose(found.scatters["rows"], (a.mT @ a).sum(0), rtol=1e-12, atol=1e-4)
-
-
-def test_integer_sums_do_not_wrap(monkeypatch):
-    monkeypatch.setattr(KERNEL_CHOICE, lambda: True)
-    stack = np.zeros((600_000, 1, 1), np.uint8)
-    stack[0] = 255
-    assert_allclose(moments(stack).energy, 255**2 * (1 - 1 / len(stack)))
 
 
 @given(

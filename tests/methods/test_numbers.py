@@ -9,6 +9,7 @@ from sklearn.base import clone
 
 from eigenimage import E2DPCA, Eigenfaces, Eigenimage, load, psnr
 
+pytestmark = pytest.mark.usefixtures("route")
 every_method = pytest.mark.parametrize("model", family(), ids=repr)
 every_one_pass_method = pytest.mark.parametrize("model", one_pass(), ids=repr)
 

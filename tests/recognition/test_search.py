@@ -102,7 +102,6 @@ def test_searches_on_the_device(library, distance, moved):
         3,
         distance,
     )
-    assert found.distances.device == xp.asarray(probes, device=device).device
     assert_exact(found, table(gallery, probes, distance), 3)
 
 

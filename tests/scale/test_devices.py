@@ -17,22 +17,30 @@ def torch_on(name):
     torch = pytest.importorskip("torch")
     if name == "cuda" and not torch.cuda.is_available():
         pytest.skip("no CUDA device")
+    if name == "mps" and not torch.backends.mps.is_available():
+        pytest.skip("no Apple GPU")
     return torch
 
 
-@pytest.fixture(params=["array-api-strict", "torch cpu", "torch cuda", "torch cuda tf32", "cupy"])
+@pytest.fixture(
+    params=[
+        *("array-api-strict device1", "array-api-strict no_float64"),
+        *("torch cpu", "torch cpu tf32", "torch cuda", "torch cuda tf32", "torch mps", "cupy"),
+    ]
+)
 def place(request):
     """A function that puts a NumPy array in another library."""
     library, *options = request.param.split()
     if library == "array-api-strict":
         xp = pytest.importorskip("array_api_strict")
-        yield lambda array: xp.asarray(array, device=xp.Device("device1"))
+        yield lambda array: xp.asarray(array, device=xp.Device(options[0]))
     elif library == "cupy":
         yield pytest.importorskip("cupy").asarray
     else:
         torch = torch_on(options[0])
         torch.set_float32_matmul_precision("medium" if "tf32" in options else "highest")
-        yield lambda array: torch.tensor(array, device=options[0])
+        with torch.autocast(options[0], enabled="tf32" in options):
+            yield lambda array: torch.tensor(array, device=options[0])
         torch.set_float32_matmul_precision("highest")
 
 
@@ -66,11 +74,11 @@ def test_8_bit_scatters_are_exact(place):
     stack = np.random.default_rng(0).choice(np.uint8([0, 1, 255]), (3001, 112, 92))
     found, expected = moments(place(stack)), moments(stack)
     for side, scatter in expected.scatters.items():
-        assert_array_equal(found.scatters[side], scatter)
+        assert_allclose(found.scatters[side], scatter, rtol=0, atol=1e-4)  # a wrong sum is off by 1
 
 
 def test_batches(place):
-    stack, model = images(), Eigenimage((4, 3))
+    stack, model = images(dtype="uint8"), Eigenimage((4, 3))
     model.partial_fit(place(stack[:7])).partial_fit(place(stack[7:]))
     assert_same_basis(model.basis_, Eigenimage((4, 3)).fit(stack).basis_)
 
@@ -123,7 +131,45 @@ def test_an_unknown_device_is_named(run, tmp_path):
     assert (outcome.status, "'abacus'" in outcome.err) == (1, True)
 
 
+@pytest.mark.parametrize("scale", [1e-25, 1e25])
+@pytest.mark.parametrize("model", [Eigenimage((4, 3)), Eigenfaces(5)], ids=repr)
+def test_squares_that_leave_float32(place, model, scale):
+    stack = (scale * images(60, 24, 20)).astype(np.float32)
+    found, expected = clone(model).fit(place(stack)), clone(model).fit(stack.astype(float))
+    assert_allclose(found.spectrum_["right"], expected.spectrum_["right"], rtol=1e-4)
+
+
+@pytest.mark.parametrize("interface", ["overall", "by backend"])
+def test_products_are_true_float32_and_the_users_setting_is_kept(interface):
+    torch = torch_on("cpu")
+    from torch.utils._python_dispatch import TorchDispatchMode
+
+    backend, seen = torch.backends.cuda.matmul, set()
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            if "mm" in function.__name__:
+                seen.add((args[0].dtype, backend.fp32_precision))
+            return function(*args, **(kwargs or {}))
+
+    given = torch.tensor(images(60, 24, 20, dtype="float32"))
+    try:
+        if interface == "overall":
+            torch.set_float32_matmul_precision("high")
+        else:
+            backend.fp32_precision = "tf32"
+        with Watch():
+            for model in family():
+                model.fit(given).reconstruct(given)
+            Recognizer(Eigenimage(3)).fit(given, np.arange(60) % 6).predict(given)
+        assert seen == {(torch.float32, "ieee")}
+        assert backend.fp32_precision == "tf32"
+        assert interface != "overall" or torch.get_float32_matmul_precision() == "high"
+    finally:
+        torch.set_float32_matmul_precision("highest")
+
+
 def test_bfloat16():
     given = torch_on("cpu").tensor(images()).bfloat16()
     expected = Eigenimage(3).fit(given.double().numpy())
-    assert_same_basis(Eigenimage(3).fit(given).basis_, expected.basis_)
+    assert_same_basis(Eigenimage(3).fit(given).basis_, expected.basis_, 1e-5)

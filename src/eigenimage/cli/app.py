@@ -4,10 +4,12 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextvars import copy_context
 from typing import Annotated
 
 import typer
 
+from ..core import kernel
 from ..core.progress import tracker
 from . import comparison, compression, denoising, gallery, info, models, papers
 from .output import message, progress_bar
@@ -59,9 +61,11 @@ def _about(
 def main(arguments: Sequence[str] | None = None) -> None:
     # Ending by an exception lets half-written outputs be removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    tracker.set(progress_bar if sys.stderr.isatty() else None)
+    settings = copy_context()
+    settings.run(tracker.set, progress_bar if sys.stderr.isatty() else None)
+    settings.run(kernel.fewest_products.set, kernel.IN_A_COMMAND)
     try:
-        app(arguments, prog_name="eigenimage")
+        settings.run(app, arguments, prog_name="eigenimage")
     except Exception as error:
         if os.environ.get("EIGENIMAGE_TRACEBACK"):
             raise

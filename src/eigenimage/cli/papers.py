@@ -35,11 +35,13 @@ def reproduce(
     as_json: Json = False,
 ) -> None:
     """Compute the papers' tables and figure from the ORL faces."""
+    from ..core import kernel
     from ..evaluation import papers
     from ..evaluation.orl import CROPPED_ORL, ORL
     from ..report.model import figure_1
     from ..report.pictures import save_figure
 
+    kernel.fewest_products.set(kernel.IN_A_PROGRAM)  # the tables check what programs run
     faces, cropped = ORL.load(orl), CROPPED_ORL.load(orl64)
     if figure is None and FIGURE.exists() and not force:
         message(f"{FIGURE} exists and was left as it is. Pass --force to draw it again.")

@@ -49,7 +49,7 @@ def compress(
             f"{path} would be in eigenimage's own format, not that one. End it in .eig."
         )
     check_output(path, overwrite=overwrite, inputs=source_paths(images))
-    with single_blas_thread:
+    with single_blas_thread():
         found = survey(held_if_small(stack))
         peak = data_range or fixed_range(found.dtype) or found.span
         writer = Writer(found, path, overwrite, float(peak), notes)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.progress import tracked
-from ..core.threads import map_threads
+from ..core.threads import map_threads, stream_threads
 from . import header
 from .bands import (
     THREADS,
@@ -89,10 +89,10 @@ class Pass:
         """Yield each chunk's bytes, and count it in `tally`. A dry pass only finds the errors."""
         # Large chunks go one at a time, and their bands get the threads.
         threads = THREADS if len(self.layout.bands) < THREADS else 1
-        results = map_threads(lambda span: self._chunk(span, dry), chunks, threads)
-        for data, tally in tracked(results, len(chunks)):
-            self.tally.add(tally)
-            yield data
+        with stream_threads(lambda span: self._chunk(span, dry), chunks, threads) as results:
+            for data, tally in tracked(results, len(chunks)):
+                self.tally.add(tally)
+                yield data
 
     def _chunk(self, span: slice, dry: bool) -> tuple[bytes, Tally]:
         images = read_run(self.found.stack, span)

@@ -79,8 +79,8 @@ class CompressedStack(LazyStack):
             part.finish()
 
         bands = zip(layout.bands, parts, self._backgrounds, strict=True)
-        with single_blas_thread:
-            list(map_threads(decode, bands, THREADS))
+        with single_blas_thread():
+            map_threads(decode, bands, THREADS)
         return images
 
     @contextmanager

@@ -110,7 +110,7 @@ class Tuner:
             return self.estimate(scheme).bytes
 
         def smallest(*schemes: Scheme) -> Scheme:
-            sizes = list(map_threads(size, schemes))
+            sizes = map_threads(size, schemes)
             return schemes[sizes.index(min(sizes))]
 
         # The best step leaves about the noise to the corrections, whatever its size.

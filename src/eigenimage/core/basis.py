@@ -7,20 +7,23 @@ from typing import Any, cast
 
 import numpy as np
 
+from . import kernel
 from .arrays import (
     Array,
     Floats,
     float_dtype,
     is_dask,
-    is_device_array,
     namespace,
 )
-from .blocks import CACHE_PIXELS, collect, derive, reshaped
+from .blocks import collect, derive, is_on_device, reshaped
 from .fold import NO_FOLD, Fold
 from .moments import Moments
 from .projector import Projector, Step
 from .spectrum import Axes
-from .stack import Stack, as_stack, read_finite, size_text
+from .stack import Stack, as_stack, read, read_finite, size_text
+
+KERNEL_GAIN = 64
+"""The kernel saves as much on projecting a pixel as on this many products of a scatter."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,42 +158,39 @@ class Basis:
         second = self.second and self.second._about_zero()
         return replace(self, mean=np.zeros(self.mean.shape[:2]), second=second)
 
-    @cached_property
-    def piece(self) -> int:
-        """The images to work on at once: a cache's worth, or enough to repay a large basis."""
-        return max(1, max(CACHE_PIXELS, 8 * self.size) // self.mean.size)
+    def projector(self, stack: Stack) -> Projector:
+        """This basis in the floats, on the device and by the route that suit the stack."""
+        dtype = float_dtype(stack)
+        if is_on_device(stack):
+            first = read(stack, slice(0, 1))
+            xp = namespace(first)
+            return Projector(self, xp.empty(0, dtype=getattr(xp, dtype.name), device=first.device))
+        shape = (stack.shape[0], *self.mean.shape)
+        # With folded lines or many components, the products are large and BLAS is as fast.
+        suits = (
+            self.fold.r == 1
+            and min(self.mean.shape[:2]) > 1
+            and max(len(axes.energies) for axes in self.sides) <= 64
+        )
+        key = dtype, suits and kernel.repays(shape, KERNEL_GAIN)
+        if key not in self._projectors:
+            self._projectors[key] = Projector(self, np.empty(0, dtype), compiled=key[1])
+        return self._projectors[key]
 
-    def projector(self, block: Array) -> Projector:
-        """This basis in the floats, and on the device, that suit the block."""
-        if is_device_array(block):
-            xp = namespace(block)
-            return Projector(self, xp.empty(0, dtype=xp.float64, device=block.device))
-        dtype = float_dtype(block)
-        if dtype not in self._projectors:
-            self._projectors[dtype] = Projector(self, np.empty(0, dtype))
-        return self._projectors[dtype]
-
     @cached_property
-    def _projectors(self) -> dict[np.dtype[Any], Projector]:
+    def _projectors(self) -> dict[tuple[np.dtype[Any], bool], Projector]:
         return {}
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_projectors"}
 
     def _map(self, step: Step, stack: Stack, shape: tuple[int, ...], lazy: bool) -> Array:
-        if isinstance(stack, np.ndarray) and len(stack) <= self.piece and not lazy:
+        projector = self.projector(stack)
+        if isinstance(stack, np.ndarray) and len(stack) <= projector.piece and not lazy:
             # One piece needs no threads, whose set-up would double its time.
-            return np.ascontiguousarray(_take_step(self, step, read_finite(stack, slice(None))))
-        basis = self.without_history() if is_dask(stack) else self
-        mapped = derive(
-            stack, partial(_take_step, basis, step), shape, float_dtype(stack), self.piece
-        )
+            return np.ascontiguousarray(step(projector, read_finite(stack, slice(None))))
+        mapped = derive(stack, partial(step, projector), shape, float_dtype(stack), projector.piece)
         return mapped if lazy or is_dask(mapped) else collect(mapped)
-
-
-def _take_step(basis: Basis, step: Step, piece: Array) -> Array:
-    xp, result = namespace(piece), step(basis.projector(piece), piece)
-    return xp.astype(result, getattr(xp, float_dtype(piece).name), copy=False)
 
 
 def _checked(given: Any, shape: tuple[int, ...], what: str) -> Stack:

@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 from .arrays import Array, is_dask, is_device_array, namespace, require_memory, to_host
 from .progress import tracked
 from .stack import Stack, images_in, is_resident, read, read_finite, spans
-from .threads import MOST_THREADS, blas_threads_for, map_threads
+from .threads import MOST_THREADS, blas_threads_for, stream_threads, thread_count
 
 T = TypeVar("T")
 Terms: TypeAlias = Sequence[Array]
@@ -56,16 +56,20 @@ def pieces(block: Array, size: int | None = None) -> list[slice]:
     )
 
 
+def _threads(stack: Stack, held: int) -> int:
+    """As many as can each hold this many bytes."""
+    most = getattr(_origin(stack), "most_threads", MOST_THREADS)
+    return 1 if is_device_array(_origin(stack)) else min(most, max(1, THREAD_BUDGET // held))
+
+
 def _map_spans(
     function: Callable[[slice], T], stack: Stack, size: int | None = None, held: int = 0
 ) -> Iterator[T]:
     size = size or block_size(stack)
-    held += size * math.prod(stack.shape[1:]) * 8
-    most = getattr(_origin(stack), "most_threads", MOST_THREADS)
-    on_device = is_device_array(_origin(stack))
-    threads = 1 if on_device else min(most, THREAD_BUDGET // held + 1)
+    held += BLOCK_PIXELS if isinstance(stack, np.ndarray) else size * math.prod(stack.shape[1:]) * 4
     blocks = spans(stack.shape[0], size)
-    return tracked(map_threads(function, blocks, threads), len(blocks))
+    with stream_threads(function, blocks, _threads(stack, held)) as results:
+        yield from tracked(results, len(blocks))
 
 
 def read_blocks(stack: Stack) -> Iterator[NDArray[Any]]:
@@ -116,7 +120,10 @@ def sum_blocks(
             read_finite(stack, span, first)
         return result
 
-    size = block_size(stack, max(BLOCK_PIXELS, min(8 * result_size, 8 * BLOCK_PIXELS)))
+    share = -(-stack.shape[0] // min(thread_count(), _threads(stack, 1 + 32 * result_size)))
+    most = 64 * BLOCK_PIXELS if is_resident(stack) else 8 * BLOCK_PIXELS
+    pixels = min(128 * result_size, most, share * math.prod(stack.shape[1:]))
+    size = block_size(stack, max(BLOCK_PIXELS, pixels))
     results = _map_spans(terms, stack, size, held=32 * result_size)
     with blas_threads_for(result_size):
         return [to_host(term) for term in reduce(_add_in_place, results)]
@@ -183,6 +190,11 @@ def derive(
 
 def _origin(stack: Stack) -> Stack:
     return _origin(stack.source) if isinstance(stack, Derived) else stack
+
+
+def is_on_device(stack: Stack) -> bool:
+    origin = _origin(stack)
+    return is_device_array(origin) or type(origin).__name__ == "OnDevice"
 
 
 def collect(stack: Stack) -> Array:

@@ -74,8 +74,8 @@ def _keep_freed_pieces() -> None:
 
 def _on_worker(chunk: Any, function: Callable[..., Any], block_info: Any = None) -> Any:
     _keep_freed_pieces()
-    with as_worker():  # Dask's schedulers do not limit BLAS's threads
-        return function(chunk, first=block_info[0]["array-location"][0][0])
+    first = block_info[0]["array-location"][0][0]
+    return as_worker(partial(function, chunk, first=first))  # Dask does not limit BLAS's threads
 
 
 def map_chunks(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array
+from .arrays import Array, float_dtype
 from .blocks import block_size
 from .stack import Stack, read
 
@@ -23,7 +23,7 @@ class OnDevice:
         except ModuleNotFoundError as error:
             raise ImportError("A device needs PyTorch. Run: pip install torch") from error
         try:
-            torch.zeros(1, dtype=torch.float64, device=self.device)
+            torch.zeros(1, dtype=getattr(torch, float_dtype(self.source).name), device=self.device)
         except (AssertionError, RuntimeError, TypeError) as error:
             cause = str(error).splitlines()[0]
             raise ValueError(f"PyTorch cannot compute on {self.device!r}: {cause}") from error

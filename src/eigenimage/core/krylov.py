@@ -5,10 +5,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .arrays import Array, Floats, beside, centred, float_dtype, namespace, require_memory
+from .arrays import (
+    Array,
+    Floats,
+    beside,
+    centred,
+    float_dtype,
+    in_float64,
+    leaves_float32,
+    matmul,
+    namespace,
+    require_memory,
+)
 from .blocks import sum_blocks
 from .fold import Fold, from_planes, to_planes
-from .gram import has_left_float32
 from .moments import rough_mean
 from .spectrum import Axes, has_settled, leading, orthonormal, signed
 from .stack import Stack
@@ -89,13 +99,13 @@ def _block_terms(
     planes = centred(to_planes(images), origin)
     lines = xp.reshape(fold.oriented(fold.apply(planes)), (-1, len(block)))
     with np.errstate(over="ignore"):
-        coefficients = lines @ beside(block, lines)
-        if xp is np and has_left_float32(np.square(coefficients)):
-            return _block_terms(images.astype(np.float64), block, origin, fold, with_sums)
-    terms = [(coefficients.mT @ lines).mT]
+        coefficients = matmul(lines, beside(block, lines))
+        if leaves_float32(images, coefficients * coefficients):
+            return _block_terms(in_float64(images), block, origin, fold, with_sums)
+    terms = [matmul(coefficients.mT, lines).mT]
     if with_sums:
-        terms += xp.sum(planes, axis=0), xp.sum(xp.vecdot(lines, lines), dtype=xp.float64)
-    return [xp.astype(xp.asarray(term), xp.float64) for term in terms]
+        terms += xp.sum(planes, axis=0), xp.sum(lines * lines)
+    return [in_float64(xp.asarray(term)) for term in terms]
 
 
 def _new_directions(product: Floats, blocks: list[Floats]) -> Floats:

@@ -5,17 +5,24 @@ from dataclasses import replace
 from functools import partial
 from numbers import Integral, Real
 
-from .arrays import Array, Floats, namespace
+from .arrays import Array, Floats, float_dtype, in_float64, namespace
 from .basis import Basis, History
-from .blocks import held_if_small, pieces, sum_blocks
+from .blocks import derive, held_if_small, pieces, sum_blocks
 from .energy import share_of
 from .fold import Fold, to_planes
 from .gram import gram
 from .moments import moments
 from .principal import principal
+from .projector import Projector
 from .ranks import Components, Rule, check_limit, keep, keep_signal, noise_ceiling, parse
 from .spectrum import has_settled, leading
 from .stack import Stack, size_text
+from .threads import map_threads
+
+LARGE_FRAME = 512
+"""From this side on, 16-bit pixels may be rounded to fit the kernel's integers."""
+HARMLESS_ROUNDING = 0.01
+"""Of the residual. Rounding errors of that energy cost the basis well under 0.001 dB."""
 
 
 def eigenimage(
@@ -25,7 +32,13 @@ def eigenimage(
     wanted = _two_ranks(stack, n_components)
     stack = held_if_small(stack)
     ranks = wanted if isinstance(wanted, tuple) else None
-    return keep(_eigenimages(stack, ranks, earlier), wanted, stack)
+    may_round = earlier is None and min(stack.shape[1:3]) >= LARGE_FRAME
+    basis = keep(_eigenimages(stack, ranks, earlier, may_round), wanted, stack)
+    rounding = basis.history.moments.rounding if basis.history and basis.history.moments else 0
+    if rounding > HARMLESS_ROUNDING * (1 - basis.share) * basis.energy:
+        exact = derive(stack, in_float64, stack.shape[1:], float)
+        return keep(_eigenimages(exact, ranks), wanted, stack)
+    return basis
 
 
 def two_dpca(
@@ -68,7 +81,7 @@ def glram(
     stack = held_if_small(stack)
     if isinstance(wanted, tuple):  # the first step replaces L, so R is start enough
         found = moments(stack, ("rows",))
-        right = leading(found.scatters["rows"], wanted[1])
+        right = leading(found.scatters["rows"], wanted[1], float_dtype(stack))
         start = Basis(found.mean, found.count, found.energy, right_axes=right)
         return _alternate(start, wanted, stack, tol, max_iter)
     start = keep(_eigenimages(stack), wanted, stack)
@@ -107,13 +120,18 @@ def _two_ranks(stack: Stack, n_components: Components) -> tuple[int, ...] | floa
 
 
 def _eigenimages(
-    stack: Stack, ranks: tuple[int, ...] | None = None, earlier: History | None = None
+    stack: Stack,
+    ranks: tuple[int, ...] | None = None,
+    earlier: History | None = None,
+    may_round: bool = False,
 ) -> Basis:
     p, q = ranks or stack.shape[1:3]
-    found = moments(stack)
+    found = moments(stack, may_round=may_round)
     if earlier and earlier.moments:
         found += earlier.moments
-    left, right = leading(found.scatters["columns"], p), leading(found.scatters["rows"], q)
+    solve = partial(leading, precision=float_dtype(stack))
+    sides = zip(found.scatters.values(), (p, q), strict=True)
+    left, right = map_threads(lambda side: solve(*side), sides, 1 + (min(stack.shape[1:3]) > 64))
     return Basis(found.mean, found.count, found.energy, left, right, history=History(found))
 
 
@@ -123,13 +141,13 @@ def _alternate(
     """Renew L and R in turn, until a step lowers the residual by no more than `tol` of it."""
     if not (isinstance(tol, Real) and tol >= 0 and isinstance(max_iter, Integral) and max_iter > 0):
         raise ValueError(f"Need tol ≥ 0 and a whole max_iter ≥ 1, got {tol!r} and {max_iter!r}.")
-    basis, kept = basis.without_history(), -math.inf
+    basis, kept, floats = basis.without_history(), -math.inf, float_dtype(stack)
     for step in range(2 * max_iter):
         if step % 2 == 0:
-            axes = leading(_free_scatter(replace(basis, left_axes=None), stack), ranks[0])
+            axes = leading(_free_scatter(replace(basis, left_axes=None), stack), ranks[0], floats)
             basis = replace(basis, left_axes=axes)
         else:
-            axes = leading(_free_scatter(replace(basis, right_axes=None), stack), ranks[1])
+            axes = leading(_free_scatter(replace(basis, right_axes=None), stack), ranks[1], floats)
             basis = replace(basis, right_axes=axes)
         gain, kept = axes.energies.sum() - kept, axes.energies.sum()
         if converged := has_settled(gain, kept, basis.energy, tol):
@@ -141,11 +159,14 @@ def _alternate(
 def _free_scatter(one_sided: Basis, stack: Stack) -> Floats:
     """The scatter, on the side that the basis leaves whole, of the projected images."""
     size = one_sided.mean.shape[one_sided.right is None]
-    return sum_blocks(partial(_free_terms, one_sided), stack, result_size=size**2)[0]
+    terms = partial(_free_terms, one_sided.projector(stack))
+    return sum_blocks(terms, stack, result_size=size**2)[0]
 
 
-def _free_terms(basis: Basis, block: Array) -> list[Array]:
-    xp, projector = namespace(block), basis.projector(block)
-    planes = xp.concat([to_planes(projector.project(block[s, ...])) for s in pieces(block)])
-    lines = planes if basis.right is None else planes.mT
-    return [gram(xp.reshape(lines, (1, -1, lines.shape[-1])).mT)]
+def _free_terms(projector: Projector, block: Array) -> list[Array]:
+    xp = namespace(block)
+    planes = xp.concat(
+        [to_planes(projector.project(block[s, ...])) for s in pieces(block, projector.piece)]
+    )
+    lines = planes if projector.right is None else planes.mT
+    return [gram(xp.reshape(lines, (-1, lines.shape[-1])).mT)]

@@ -1,18 +1,21 @@
 """Count, mean and scatters: all that a one-pass method needs of a stack, and they merge."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
+from . import gram, kernel
 from .arrays import Array, Floats, float_dtype, numpy_dtype, require_memory, to_host
-from .blocks import sum_blocks
+from .blocks import is_on_device, sum_blocks
 from .fold import NO_FOLD, Fold, from_planes, to_planes
-from .gram import MIDPOINT, Side, sums_and_scatters
+from .gram import BOTH_SIDES, MIDPOINT, Side
 from .stack import Stack, images_in, read_finite, size_text
-from .threads import blas_threads_for
+from .threads import blas_threads_for, map_threads
 
-BOTH_SIDES: tuple[Side, ...] = ("columns", "rows")
+LONG_LINE = 512
+"""From here BLAS multiplies floats as fast as the kernel, which then gains only on integers."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +26,8 @@ class Moments:
     mean: Floats
     scatters: dict[Side, Floats]
     fold: Fold = NO_FOLD
+    rounding: float = 0.0
+    """The energy that rounding the pixels added to the scatters."""
 
     @property
     def energy(self) -> float:
@@ -41,43 +46,69 @@ class Moments:
             side: scatter + other.scatters[side] + weight * _scatter(between, side)
             for side, scatter in self.scatters.items()
         }
-        return Moments(count, self.mean + step * (other.count / count), scatters, self.fold)
+        mean = self.mean + step * (other.count / count)
+        return Moments(count, mean, scatters, self.fold, self.rounding + other.rounding)
 
 
-def moments(stack: Stack, sides: tuple[Side, ...] = BOTH_SIDES, fold: Fold = NO_FOLD) -> Moments:
-    """Gather the moments in one pass."""
+def moments(
+    stack: Stack,
+    sides: tuple[Side, ...] = BOTH_SIDES,
+    fold: Fold = NO_FOLD,
+    may_round: bool = False,
+) -> Moments:
+    """Gather the moments in one pass. With `may_round`, 16-bit pixels may lose their last bits."""
     lengths = dict(zip(BOTH_SIDES, fold.shape(*stack.shape[1:3]), strict=True))
-    size = sum(lengths[side] ** 2 for side in sides)
+    lengths = {side: lengths[side] for side in sides}
     require_memory(
-        48 * size,
-        f"Decomposing the scatter of lines of {size_text(lengths[side] for side in sides)} pixels",
+        48 * sum(length**2 for length in lengths.values()),
+        f"Decomposing the scatter of lines of {size_text(lengths.values())} pixels",
         "Use smaller images, or a method with shorter lines.",
     )
+    about = partial(_about, stack, lengths, fold, may_round)
     if numpy_dtype(stack) == np.uint8:
-        return _about(None, stack, sides, fold, size)
+        return about(np.full(stack.shape[1:], float(MIDPOINT)))
     origin = rough_mean(stack)
-    found = _about(origin, stack, sides, fold, size)
+    found = about(origin)
     # Had the first images been unlike all the rest, their distance would have cost digits.
     if found.count * np.sum((found.mean - origin) ** 2) > 16 * found.energy > 0:
-        return _about(_exactly_held(found.mean, stack), stack, sides, fold, size)
+        return about(_exactly_held(found.mean, stack))
     return found
 
 
 def _about(
-    origin: Floats | None, stack: Stack, sides: tuple[Side, ...], fold: Fold, size: int
+    stack: Stack, lengths: dict[Side, int], fold: Fold, may_round: bool, origin: Floats
 ) -> Moments:
     """Sum the products about an origin that all blocks share, and then move it to the mean."""
     count, h, w = stack.shape[:3]
-    origin = None if origin is None else fold.apply(to_planes(origin[None]))[0]
-    terms = partial(_block_terms, origin=origin, sides=sides, fold=fold)
-    total, *about_origin = sum_blocks(terms, stack, result_size=size)
-    scatters = {
-        side: scatter - _scatter(total, side) / count
-        for side, scatter in zip(sides, about_origin, strict=True)
-    }
-    planes = total / count + (MIDPOINT if origin is None else origin)
-    mean = from_planes(fold.undo(planes, h, w)[None], len(stack.shape) == 4)[0]
-    return Moments(count, np.ascontiguousarray(mean), scatters, fold)
+    origin, sides = fold.apply(to_planes(origin[None]))[0], tuple(lengths)
+    size = sum(length**2 for length in lengths.values())
+    if compiled := _suits_kernel(stack, list(lengths.values())):
+        from .kernel import scatter
+
+        terms = partial(scatter.sums_and_scatters, origin=origin, sides=sides, may_round=may_round)
+    else:
+        terms = partial(gram.sums_and_scatters, origin=origin, sides=sides)
+    total, *sums = sum_blocks(partial(_of_folded, terms, fold), stack, result_size=size)
+    rounding, offset = float(sums.pop()) if compiled else 0.0, total / count
+
+    def about_mean(side: Side, found: Floats) -> Floats:
+        if not compiled:
+            return found - count * _scatter(offset, side)
+        # 16-bit pixels lie about a rough mean, so float32 serves for this small correction.
+        floats = np.float32 if numpy_dtype(stack).char in "Hh" else np.float64
+        return scatter.finished(found, side, offset.astype(floats, copy=False), count)
+
+    pairs = zip(sides, sums, strict=True)
+    found = map_threads(lambda pair: about_mean(*pair), pairs, 2 if size > LONG_LINE**2 else 1)
+    scatters = dict(zip(sides, found, strict=True))
+    mean = from_planes(fold.undo(offset + origin, h, w)[None], len(stack.shape) == 4)[0]
+    return Moments(count, np.ascontiguousarray(mean), scatters, fold, rounding)
+
+
+def _suits_kernel(stack: Stack, lengths: list[int]) -> bool:
+    is_integer = numpy_dtype(stack).kind != "f" and float_dtype(stack) == np.float32
+    gains = is_integer or len(lengths) == 2 or lengths[0] < LONG_LINE
+    return gains and not is_on_device(stack) and kernel.repays(stack.shape, sum(lengths))
 
 
 def rough_mean(stack: Stack) -> Floats:
@@ -93,10 +124,8 @@ def _exactly_held(image: Floats, stack: Stack) -> Floats:
     return whole.astype(float_dtype(stack)).astype(np.float64)
 
 
-def _block_terms(
-    block: Array, origin: Floats | None, sides: tuple[Side, ...], fold: Fold
-) -> list[Array]:
-    return sums_and_scatters(fold.apply(to_planes(block)), origin, sides)
+def _of_folded(terms: Callable[[Array], list[Array]], fold: Fold, block: Array) -> list[Array]:
+    return terms(fold.apply(to_planes(block)))
 
 
 def _scatter(planes: Floats, side: Side) -> Floats:

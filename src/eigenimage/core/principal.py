@@ -1,33 +1,38 @@
 """PCA of the folded lines of a stack, by whichever route its sizes make cheapest."""
 
 import math
+import operator
 from dataclasses import replace
 from functools import reduce
 
 import numpy as np
 
+from . import kernel
 from .arrays import (
     Array,
     Floats,
     beside,
     centred,
+    float_dtype,
+    in_float64,
     is_device_array,
+    matmul,
     namespace,
     numpy_dtype,
     require_memory,
     to_host,
 )
 from .basis import Basis, History
-from .blocks import THREAD_BUDGET, gather
+from .blocks import CACHE_PIXELS, THREAD_BUDGET, gather
 from .energy import with_share
-from .fold import Fold, to_planes
+from .fold import Fold, from_planes, to_planes
 from .gram import EXACT_DEPTH, Side, gram
 from .krylov import krylov, working_bytes
 from .moments import moments
 from .ranks import Rule, check_limit, count_for
 from .spectrum import SMALL_SIDE, Axes, leading, orthonormal, signed
 from .stack import Stack, is_resident, size_text, spans
-from .threads import map_threads
+from .threads import map_threads, stream_threads, thread_count
 
 EXACT_SIDE = 2048
 """Up to this many lines, or pixels in a line, a dense decomposition takes about a second."""
@@ -83,9 +88,9 @@ def _basis(mean: Floats, count: int, energy: float, axes: Axes, fold: Fold) -> B
     return Basis(mean, count, energy, left, right, fold)
 
 
-def _kept(scatter: Floats, rule: Rule) -> Axes:
+def _kept(scatter: Floats, rule: Rule, stack: Stack) -> Axes:
     if isinstance(rule, int):
-        return leading(scatter, min(rule, len(scatter)))
+        return leading(scatter, min(rule, len(scatter)), float_dtype(stack))
     axes = leading(scatter)
     return axes.first(count_for(rule, axes, float(np.trace(scatter))) or axes.rank)
 
@@ -96,39 +101,66 @@ def _by_scatter(stack: Stack, rule: Rule, fold: Fold, earlier: History | None) -
     found = moments(stack, (side,), fold)
     if earlier and earlier.moments:
         found += earlier.moments
-    basis = _basis(found.mean, found.count, found.energy, _kept(found.scatters[side], rule), fold)
+    axes = _kept(found.scatters[side], rule, stack)
+    basis = _basis(found.mean, found.count, found.energy, axes, fold)
     return replace(basis, history=History(moments=found))
 
 
 def _by_gram(images: Array, rule: Rule, fold: Fold) -> Basis:
     """Few, long lines X: decompose X Xᵀ, whose eigenvectors U give the directions XᵀU."""
-    xp = namespace(images)
     count, length = _lines(images, fold)
     require_memory(48 * count**2, f"PCA of {count:,} vectors", "Ask for fewer components.")
-    # Narrow sums are three times as fast, and cannot wrap for this few images.
-    wide = np.uint32 if xp is np and images.dtype.char in "BH" and count < 2**16 else xp.float64
-    mean = to_host(xp.sum(images, axis=0, dtype=wide)) / images.shape[0]
-    lines, mean_lines = (fold.oriented(fold.apply(to_planes(x))) for x in (images, mean[None]))
-    slabs = spans(length, length if is_device_array(images) else EXACT_DEPTH)
+    lines = fold.oriented(fold.apply(to_planes(images)))
+    xp, on_device = namespace(images), is_device_array(images)
+    slabs = spans(length, length if on_device else EXACT_DEPTH)
+    mean = _mean(lines)
 
     def slab(span: slice) -> Array:
-        return xp.reshape(centred(lines[..., span], mean_lines[..., span]), (count, -1))
+        return xp.reshape(centred(lines[..., span], mean[..., span]), (count, -1))
 
-    threads = THREAD_BUDGET // (16 * count**2) + 1
-    grams = map_threads(lambda span: gram(slab(span)[None, ...]), slabs, threads)
-    products = to_host(reduce(xp.add, grams))
-    energies, weights = _kept(products, rule)
+    threads = min(thread_count(), THREAD_BUDGET // (16 * count**2) + 1)
+    if images.dtype == np.uint8 and not on_device and kernel.repays(images.shape, count):
+        products = _exact_gram(lines, threads)
+    else:
+        with stream_threads(lambda span: gram(slab(span)), slabs, threads) as grams:
+            products = to_host(reduce(operator.iadd, grams))
+    energies, weights = _kept(products, rule, images)
 
     def directions(span: slice) -> Floats:
         values = slab(span)
-        return to_host(values.mT @ beside(weights, values)).astype(np.float64)
+        return to_host(matmul(beside(weights.T, values), values))
 
-    vectors = np.concat(list(map_threads(directions, slabs)))
+    cached = spans(length, length if on_device else max(64, CACHE_PIXELS // 2 // count))
+    vectors = np.concat(map_threads(directions, cached), axis=1, dtype=np.float64).T
+    mean = from_planes(fold.undo(fold.oriented(mean), *images.shape[1:3])[None], images.ndim == 4)[
+        0
+    ]
     if isinstance(rule, int) and rule > count:  # an early batch: any directions will do for now
         energies = np.pad(energies, (0, rule - count))
         vectors = np.pad(vectors, ((0, 0), (0, rule - count)))
     axes = Axes(energies, signed(orthonormal(vectors)))
     return _basis(mean, images.shape[0], float(np.trace(products)), axes, fold)
+
+
+def _mean(images: Array) -> Floats:
+    count = images.shape[0]
+    # Narrow sums are three times as fast, and cannot wrap for this few images.
+    if isinstance(images, np.ndarray) and images.dtype.char in "BH" and count < 2**16:
+        return np.asarray(images.sum(axis=0, dtype=np.uint32) / count)
+    wide = in_float64(images)
+    return np.asarray(to_host(namespace(wide).sum(wide, axis=0)) / count)
+
+
+def _exact_gram(lines: Array, threads: int) -> Floats:
+    """X Xᵀ of centred uint8 lines: multiplied as they are, and centred afterwards."""
+    from .kernel import scatter
+
+    products = scatter.gram(lines.reshape(-1, lines.shape[-1]), threads)
+    images, count = len(lines), len(products)
+    by_image = products.reshape(images, -1, images, count // images)
+    by_image -= by_image.mean(axis=0)
+    by_image -= by_image.mean(axis=2, keepdims=True)
+    return products
 
 
 def _by_iteration(stack: Stack, rule: Rule, fold: Fold) -> Basis | None:

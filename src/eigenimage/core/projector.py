@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from .arrays import Array, beside, centred, namespace, to_host
+from .arrays import Array, beside, centred, matmul, namespace, to_host
+from .blocks import BLOCK_PIXELS, CACHE_PIXELS
 from .fold import from_planes, to_planes
+from .threads import single_blas_thread
 
 if TYPE_CHECKING:
     from .basis import Basis
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
 class Projector:
     """A basis with its arrays in the dtype, and on the device, of `like`."""
 
-    def __init__(self, basis: "Basis", like: Array) -> None:
+    def __init__(self, basis: "Basis", like: Array, compiled: bool = False) -> None:
         self.fold, self.shape = basis.fold, basis.mean.shape
         self.left = None if basis.left is None else beside(basis.left, like)
         self.right = None if basis.right is None else beside(basis.right, like)
@@ -23,10 +25,22 @@ class Projector:
         mean = np.ascontiguousarray(to_planes(basis.mean[None]))
         self.mean = beside(mean, like)
         # What float32 drops of a large mean is taken off the coefficients instead.
-        self.offset = self._forward(beside(mean - to_host(self.mean), like))
+        with single_blas_thread():
+            self.offset = self._forward(beside(mean - to_host(self.mean), like))
+        self._kernel = None
+        if compiled:
+            from .kernel.projection import Products
+
+            self._kernel = Products(self.left, self.right, self.mean[0])
+        pixels = BLOCK_PIXELS if compiled else max(CACHE_PIXELS, 8 * basis.size)
+        self.piece = max(1, pixels // mean.size)
+        """The images to work on at once: a cache's worth, or enough to repay a large basis."""
 
     def project(self, images: Array) -> Array:
-        planes = self._forward(centred(to_planes(images), self.mean))
+        if self._kernel:
+            planes = self._kernel.project(to_planes(images))
+        else:
+            planes = self._forward(centred(to_planes(images), self.mean))
         planes -= self.offset
         coefficients = from_planes(planes, len(self.shape) == 3)
         return self.second.project(coefficients) if self.second else coefficients
@@ -35,12 +49,10 @@ class Projector:
         if self.second:
             coefficients = self.second.restore(coefficients)
         planes = centred(to_planes(coefficients), -self.offset)
-        if self.left is not None:
-            planes = self.left @ planes
-        if self.right is not None:
-            planes = _times(planes, self.right.mT)
-        planes = self.fold.undo(planes, *self.shape[:2])
-        planes += self.mean
+        if self._kernel and self.left is not None and self.right is not None:
+            planes = self._kernel.restore(planes)
+        else:
+            planes = self._backward(planes)
         return from_planes(planes, len(self.shape) == 3)
 
     def reconstruct(self, images: Array) -> Array:
@@ -50,7 +62,16 @@ class Projector:
         planes = self.fold.apply(planes)
         if self.right is not None:
             planes = _times(planes, self.right)
-        return planes if self.left is None else self.left.mT @ planes
+        return planes if self.left is None else matmul(self.left.mT, planes)
+
+    def _backward(self, planes: Array) -> Array:
+        if self.left is not None:
+            planes = matmul(self.left, planes)
+        if self.right is not None:
+            planes = _times(planes, self.right.mT)
+        planes = self.fold.undo(planes, *self.shape[:2])
+        planes += self.mean
+        return planes
 
 
 Step: TypeAlias = Callable[[Projector, Array], Array]
@@ -60,4 +81,4 @@ def _times(planes: Array, matrix: Array) -> Array:
     """planes @ matrix as one product, rather than one for each plane."""
     xp = namespace(planes)
     rows = xp.reshape(planes, (-1, planes.shape[-1]))
-    return xp.reshape(rows @ matrix, (*planes.shape[:-1], matrix.shape[1]))
+    return xp.reshape(matmul(rows, matrix), (*planes.shape[:-1], matrix.shape[1]))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array, beside, is_dask, namespace, numpy_dtype
+from .arrays import Array, beside, in_float64, is_dask, namespace, numpy_dtype
 from .blocks import block_size, pieces
 from .stack import Stack, as_indexable, read_finite, spans
 from .threads import map_threads
@@ -33,7 +33,7 @@ def psnr(images: Any, approximation: Any, data_range: float | None = None) -> fl
     def measure(span: slice) -> None:
         meter.add(read_finite(images, span), read_finite(approximation, span))
 
-    list(map_threads(measure, spans(images.shape[0], block_size(images))))
+    map_threads(measure, spans(images.shape[0], block_size(images)))
     return meter.psnr
 
 
@@ -49,9 +49,10 @@ def decibels(mean_squared_error: float, data_range: float) -> float:
 
 
 def squared_norm(values: Array) -> Array:
+    """Of float64 values."""
     xp = namespace(values)
     flat = xp.reshape(values, (-1,))
-    return xp.astype(xp.asarray(flat @ flat), xp.float64)
+    return xp.asarray(flat @ flat)
 
 
 class Meter:
@@ -66,9 +67,9 @@ class Meter:
         self._extremes: list[float] = []
 
     def add(self, block: Array, approximation: Array) -> None:
-        xp = namespace(block)
         for span in pieces(block):
-            difference = xp.astype(block[span, ...], xp.float64)
+            difference = in_float64(block[span, ...], copy=True)
+            xp = namespace(difference)
             extremes = () if self._given_range else (xp.min(difference), xp.max(difference))
             difference -= beside(approximation[span, ...], difference)
             self.record(squared_norm(difference), *extremes)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from .arrays import Floats
 from .threads import blas_threads_for
@@ -28,20 +29,23 @@ class Axes(NamedTuple):
         return max(1, int(np.sum(self.energies > 1e-14 * self.energies[0])))
 
 
-def leading(scatter: Floats, count: int | None = None) -> Axes:
-    """The `count` leading eigenvectors of a symmetric matrix, or all of them."""
-    if not np.isfinite(scatter).all():
-        raise ValueError("The pixels are too large to square in float64. Scale them down.")
+def leading(scatter: Floats, count: int | None = None, precision: DTypeLike = np.float64) -> Axes:
+    """The `count` leading eigenvectors of a symmetric matrix, or all of them.
+
+    Given the `precision` of the pixels, a few of many are found no more precisely than that.
+    """
     size = len(scatter)
     count = count or size
-    if size > SMALL_SIDE and count <= size // 4:
-        from scipy.linalg import eigh
-
-        with blas_threads_for(scatter.size):
-            values, vectors = eigh(scatter, subset_by_index=(size - count, size - 1))
-    else:
+    if not np.isfinite(scatter.trace()):  # which bounds every entry
+        raise ValueError("The pixels are too large to square in float64. Scale them down.")
+    if size <= SMALL_SIDE or count > size // 4:
         with blas_threads_for(scatter.size):
             values, vectors = np.linalg.eigh(scatter)
+    else:
+        from .partial import eigenpairs  # before the hold, which must see SciPy's own BLAS
+
+        with blas_threads_for(scatter.size):
+            values, vectors = eigenpairs(scatter, count, precision)
     return Axes(np.maximum(values[::-1][:count], 0), signed(vectors[:, ::-1][:, :count]))
 
 
@@ -65,5 +69,5 @@ def orthonormal(vectors: Floats) -> Floats:
         if lengths.min() > 0:
             cosines = products / np.outer(lengths, lengths)
             if np.linalg.eigvalsh(cosines)[0] > 0.01:  # here Cholesky is as good, and far faster
-                return vectors @ (np.linalg.inv(np.linalg.cholesky(cosines)) / lengths).T
+                return (np.linalg.inv(np.linalg.cholesky(cosines)) / lengths @ vectors.T).T
         return np.linalg.qr(vectors).Q

@@ -4,13 +4,17 @@ import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cache
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from contextvars import copy_context
+from functools import cache, partial
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
+
+from .progress import tracker
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -18,7 +22,13 @@ U = TypeVar("U")
 MOST_THREADS = 16
 """Beyond this the interpreter lock, not the arithmetic, sets the pace."""
 
-_this_thread = threading.local()
+
+class _ThisThread(threading.local):
+    allowed: int | None = None
+    """The threads that it may use, once it has lowered BLAS's count or is itself a worker."""
+
+
+_this_thread = _ThisThread()
 
 
 @cache
@@ -27,32 +37,40 @@ def _blas(scipy_is_loaded: bool) -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-class _BlasHold:
-    """BLAS's thread count is global, so the first holder lowers it and the last restores it."""
-
-    def __init__(self) -> None:
-        self._lock = threading.RLock()
-        self._holders = 0
-
-    def __enter__(self) -> int:
-        """Return the threads that BLAS had, which reflects OMP_NUM_THREADS and joblib's limits."""
-        with self._lock:
-            if not self._holders:
-                blas = _blas("scipy.linalg" in sys.modules)
-                counts = [library.num_threads for library in blas.lib_controllers]
-                self._threads: int = min(counts, default=os.cpu_count() or 1)
-                self._limit = blas.limit(limits=1)
-            self._holders += 1
-            return self._threads
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._holders -= 1
-            if not self._holders:
-                self._limit.restore_original_limits()
+@cache
+def _blas_lock(process: int) -> threading.RLock:
+    return threading.RLock()  # one for each process, as a fork may copy it while it is held
 
 
-single_blas_thread = _BlasHold()
+@contextmanager
+def single_blas_thread(most: int = MOST_THREADS) -> Iterator[int]:
+    """Hold BLAS to one thread, and give the threads that we may use in its place.
+
+    That is as many as BLAS had, which reflects OMP_NUM_THREADS and joblib's limits. A limit may
+    bind one thread or the whole process, and only the thread that set it can lift it. So each
+    holder lowers just the libraries that it finds raised, and puts those back itself.
+    """
+    lock, before, limit = _blas_lock(os.getpid()), _this_thread.allowed, ExitStack()
+    try:
+        with lock:
+            blas = _blas("scipy.linalg" in sys.modules)
+            counts = {library.filepath: library.num_threads for library in blas.lib_controllers}
+            if raised := [path for path, count in counts.items() if count > 1]:
+                limit.enter_context(blas.select(filepath=raised).limit(limits=1))
+        _this_thread.allowed = min(
+            most, before or min(counts.values(), default=os.cpu_count() or 1)
+        )
+        yield _this_thread.allowed
+    finally:
+        _this_thread.allowed = before
+        with lock:
+            limit.close()
+
+
+def thread_count() -> int:
+    """The threads that `map_threads` may use from here."""
+    with single_blas_thread() as allowed:
+        return allowed
 
 
 def blas_threads_for(size: int) -> AbstractContextManager[object]:
@@ -60,45 +78,93 @@ def blas_threads_for(size: int) -> AbstractContextManager[object]:
 
     Its own threads gain little there, and spin on afterwards, on cores that ours need.
     """
-    return single_blas_thread if size < 10**6 else nullcontext()
+    return single_blas_thread() if size < 10**6 else nullcontext()
 
 
-@contextmanager
-def as_worker() -> Iterator[None]:
-    """Run as one of many workers, which starts no threads of its own."""
-    was_worker = getattr(_this_thread, "is_worker", False)
-    _this_thread.is_worker = True
-    try:
-        with single_blas_thread:
-            yield
-    finally:
-        _this_thread.is_worker = was_worker
+def as_worker(function: Callable[..., U], *arguments: Any) -> U:
+    """Call as one of many workers, which starts no threads and shows no progress of its own."""
+    settings = copy_context()
+    settings.run(tracker.set, None)
+    with single_blas_thread(most=1):
+        return settings.run(function, *arguments)
 
 
 def map_threads(
     function: Callable[[T], U], items: Iterable[T], most: int = MOST_THREADS
-) -> Iterator[U]:
-    """Yield `function(item)` in order, on at most `most` threads that run only a little ahead."""
+) -> list[U]:
+    """`function(item)` for each item, on at most `most` threads."""
     items = list(items)
-    most = min(most, len(items))
-    if most < 2 or getattr(_this_thread, "is_worker", False):
+    with stream_threads(function, items, most, ahead=len(items)) as results:
+        return list(results)
+
+
+@contextmanager
+def stream_threads(
+    function: Callable[[T], U], items: Iterable[T], most: int = MOST_THREADS, ahead: int = 0
+) -> Iterator[Iterator[U]]:
+    """The results in order, from threads that run `ahead` items ahead, or just enough to be busy.
+
+    As a context, so that the threads stop and BLAS is restored however the reader ends.
+    """
+    items = list(items)
+    if min(most, len(items)) < 2 or _this_thread.allowed == 1:
+        yield map(function, items)
+        return
+    with single_blas_thread() as allowed:
+        threads = min(most, allowed, len(items))
+        with closing(_in_order(function, items, threads, ahead or 2 * threads)) as results:
+            yield results
+
+
+def _in_order(
+    function: Callable[[T], U], items: list[T], threads: int, ahead: int
+) -> Generator[U, None, None]:
+    """The reader is one of the threads: rather than wait, it takes on what has not been begun."""
+    if threads == 1:
         yield from map(function, items)
         return
-    with single_blas_thread as allowed:
-        threads = min(most, allowed)
-        if threads == 1:
-            yield from map(function, items)
-            return
-        pool = ThreadPoolExecutor(
-            threads, initializer=setattr, initargs=(_this_thread, "is_worker", True)
-        )
-        running: deque[Future[U]] = deque()
+    queue = _helpers(os.getpid(), threads - 1)
+    futures: dict[int, Future[U]] = {}
+    untried: deque[int] = deque()
+    try:
+        for index in range(len(items)):
+            for later in range(index + len(futures), min(index + ahead, len(items))):
+                futures[later] = Future()
+                queue.put(partial(copy_context().run, _run, futures[later], function, items[later]))
+                untried.append(later)
+            while untried and not futures[index].done():
+                if (taken := untried.popleft()) >= index and futures[taken].cancel():
+                    futures[taken] = _run(Future(), function, items[taken])
+                    if isinstance(futures[taken].exception(), KeyboardInterrupt | SystemExit):
+                        futures[taken].result()  # which cannot wait its turn
+            yield futures[index].result()
+            del futures[index]
+    finally:
+        wait([future for future in futures.values() if not future.cancel()])
+
+
+def _run(future: Future[U], function: Callable[[T], U], item: T) -> Future[U]:
+    """An error waits its turn too, so that it is always the first bad item that is reported."""
+    if future.set_running_or_notify_cancel():
         try:
-            for item in items:
-                running.append(pool.submit(function, item))
-                if len(running) > threads + 1:
-                    yield running.popleft().result()
-            while running:
-                yield running.popleft().result()
-        finally:
-            pool.shutdown(cancel_futures=True)
+            future.set_result(as_worker(function, item))
+        except BaseException as error:
+            future.set_exception(error)
+    return future
+
+
+@cache
+def _helpers(process: int, count: int) -> SimpleQueue[Callable[[], object]]:
+    """The queue of this many threads, kept because starting one takes as long as a small job.
+
+    They are daemons: a kept ThreadPoolExecutor that Ctrl-C catches starting a thread blocks exit.
+    """
+    queue: SimpleQueue[Callable[[], object]] = SimpleQueue()
+
+    def serve() -> None:
+        while True:
+            queue.get()()
+
+    for _ in range(count):
+        threading.Thread(target=serve, name="eigenimage", daemon=True).start()
+    return queue

@@ -1,7 +1,6 @@
 """The denoised stack, computed as it is read."""
 
 import math
-from collections import deque
 from numbers import Real
 from typing import Any, Literal, overload
 
@@ -57,7 +56,7 @@ def denoise(
     dtype = numpy_dtype(stack) if dtype is None else np.dtype(dtype)
     if dtype.kind not in "biuf":
         raise ValueError(f"dtype must hold real numbers, which {dtype} does not.")
-    with single_blas_thread:
+    with single_blas_thread():
         result = Denoised(stack, Denoiser.learn(stack, sigma and float(sigma)), dtype)
     return result if lazy else np.asarray(collect(result), dtype)
 
@@ -92,8 +91,8 @@ class Denoised(LazyStack):
         def fill(run: slice) -> None:
             self._fill(with_channels(images[run]), first + run.start)
 
-        with single_blas_thread:
-            deque(map_threads(fill, spans(len(images), self._run), self.most_threads), maxlen=0)
+        with single_blas_thread():
+            map_threads(fill, spans(len(images), self._run), self.most_threads)
         return images[start - first : stop - first]
 
     def _fill(self, images: NDArray[Any], start: int) -> None:
@@ -108,7 +107,7 @@ class Denoised(LazyStack):
                 clean += _dither(span, *box.place)
             images[:, *box.place] = to_dtype(clean, self.dtype)
 
-        deque(map_threads(fill, boxes(*self.shape[1:3]), BOX_THREADS), maxlen=0)
+        map_threads(fill, boxes(*self.shape[1:3]), BOX_THREADS)
 
 
 def _pace(stack: Denoised, depth: int) -> tuple[int, int]:

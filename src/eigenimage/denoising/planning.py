@@ -57,12 +57,12 @@ def make_plan(component: Component, sigma: float | None) -> Plan | None:
         effort = Effort(tiles >> octave, classes=20, coupled=24, rounds=6)
         return fit_level(scales[octave], noise, depth, effort, octave)
 
-    levels = list(map_threads(fit, range(len(best.trust) + 1)))
+    levels = map_threads(fit, range(len(best.trust) + 1))
     return Plan(noise, shared, Pyramid(levels, best.trust))
 
 
 def _best(trial: Trial, options: list[Option]) -> Verdict:
-    plain, *_ = verdicts = list(map_threads(trial.judge, options))
+    plain, *_ = verdicts = map_threads(trial.judge, options)
     verdicts.sort(key=lambda verdict: verdict.risk)
     is_still = verdicts[0].risk < plain.risk - STILL
     runs = trial.component.runs

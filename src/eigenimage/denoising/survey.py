@@ -13,7 +13,7 @@ from ..core.arrays import to_host
 from ..core.blocks import block_size
 from ..core.progress import tracked
 from ..core.stack import Stack, read_finite, spans
-from ..core.threads import map_threads
+from ..core.threads import stream_threads
 from .boxes import WIDEST, Place, crops
 from .tiles import Mask
 
@@ -65,12 +65,12 @@ def mean_and_fixed(
     mean, fixed = np.zeros(first.shape), np.ones(first.shape, bool)
     blocks = spans(count, block_size(stack))
     # Two readers keep up with the sum, and more would only hold more large images.
-    read = map_threads(partial(read_finite, stack), blocks, most=2)
-    for block in map(with_channels, tracked(read, len(blocks))):
-        # One large image is added as it is: its sum would be a copy in float64.
-        mean += prepare(block).sum(axis=0, dtype=float) if len(block) > 1 else prepare(block[0])
-        if fixed.any():
-            fixed &= (block == first).all(axis=0)
+    with stream_threads(partial(read_finite, stack), blocks, most=2, ahead=3) as read:
+        for block in map(with_channels, tracked(read, len(blocks))):
+            # One large image is added as it is: its sum would be a copy in float64.
+            mean += prepare(block).sum(axis=0, dtype=float) if len(block) > 1 else prepare(block[0])
+            if fixed.any():
+                fixed &= (block == first).all(axis=0)
     mean /= count
     # With few images, or few photons, pixels stay the same by chance.
     repeats = (first[:, 1:] == first[:, :-1])[~fixed[:, 1:]]

@@ -5,7 +5,7 @@ from functools import partial
 from typing import TypeVar
 
 from ..core.progress import tracked
-from ..core.threads import map_threads
+from ..core.threads import stream_threads
 from .accuracy import Scores
 from .sample import Sample
 from .settings import Setting, largest_settings
@@ -20,7 +20,8 @@ THREADS = 4
 
 
 def each(function: Callable[[T], U], items: Sequence[T]) -> list[U]:
-    return list(tracked(map_threads(function, items, THREADS), len(items)))
+    with stream_threads(function, items, THREADS) as results:
+        return list(tracked(results, len(items)))
 
 
 def sweep(sample: Sample, targets: list[float], joins: list[int]) -> list[Trial]:

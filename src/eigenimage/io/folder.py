@@ -19,7 +19,7 @@ def write_folder(folder: Path, stream: Stream) -> None:
     start = 0
     for block in stream.blocks:
         files = list(zip(names[start : start + len(block)], block, strict=True))
-        list(map_threads(write, [files[share::8] for share in range(min(8, len(files)))]))
+        map_threads(write, [files[share::8] for share in range(min(8, len(files)))])
         start += len(block)
 
 

@@ -143,7 +143,7 @@ class LazyStack(ABC):
                 images[run] = found if whole else found[positions[run] - first]
 
         if positions.size:
-            list(map_threads(fill, _cut(slice(0, len(positions)), new_block)))
+            map_threads(fill, _cut(slice(0, len(positions)), new_block))
         return images
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from ..core.arrays import Floats
 from ..core.basis import Basis, History
 from ..core.fold import Fold
-from ..core.gram import Side
-from ..core.moments import BOTH_SIDES, Moments
+from ..core.gram import BOTH_SIDES, Side
+from ..core.moments import Moments
 from ..core.recipe import Recipe
 from ..core.spectrum import Axes
 from .atomic import StrPath

@@ -10,11 +10,11 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.arrays import Array, Floats, beside, centred, namespace
-from ..core.blocks import BLOCK_PIXELS, CACHE_PIXELS, block_size
-from ..core.stack import images_in, read, spans
+from ..core.arrays import Array, Floats, beside, centred, in_float64, matmul, moved_to, namespace
+from ..core.blocks import BLOCK_PIXELS, CACHE_PIXELS, DEVICE_PIXELS
+from ..core.stack import images_in, spans
 from ..core.threads import map_threads
-from .distances import Distance, as_points, in_float64
+from .distances import Distance, as_points
 
 SAMPLE_NUMBERS = 2**19
 """How much of the gallery its centre and leading axes are estimated from."""
@@ -28,9 +28,9 @@ def cell_layout(count: int) -> tuple[int, int]:
     return math.ceil(count / width), width
 
 
-def full_bounds(gallery: Array, probes: Array, distance: Distance) -> Array:
+def full_bounds(gallery: NDArray[np.generic], probes: Array, distance: Distance) -> Array:
     """Bounds that are tight to float64 rounding, for any distance and device."""
-    xp = namespace(gallery)
+    xp = namespace(probes)
     points = in_float64(as_points(probes, distance))
     origin = xp.mean(points, axis=0)
     near = xp.permute_dims(points - origin, (1, 0, 2))
@@ -38,7 +38,7 @@ def full_bounds(gallery: Array, probes: Array, distance: Distance) -> Array:
     near_squares = keep * xp.vecdot(near, near)[..., None]
 
     def columns(span: slice) -> Array:
-        far = in_float64(as_points(read(gallery, span), distance)) - origin
+        far = in_float64(as_points(moved_to(gallery[span], probes), distance)) - origin
         far = xp.permute_dims(far, (1, 0, 2))
         squares = near @ (-2 * far).mT
         squares += near_squares
@@ -48,7 +48,9 @@ def full_bounds(gallery: Array, probes: Array, distance: Distance) -> Array:
         return xp.sum(xp.sqrt(xp.maximum(squares, xp.zeros_like(origin[:1, :1]))), axis=0)
 
     growth = max(1, near.shape[1] // near.shape[2])
-    size = max(1, block_size(gallery, BLOCK_PIXELS // 4) // growth)
+    size = max(
+        1, images_in(BLOCK_PIXELS // 4 if xp is np else DEVICE_PIXELS // 8, gallery.shape) // growth
+    )
     count, layout = gallery.shape[0], cell_layout(gallery.shape[0])
     filler = beside(np.full((probes.shape[0], math.prod(layout) - count), np.inf), origin)
     table = xp.concat([*map(columns, spans(count, size)), filler], axis=1)
@@ -79,18 +81,22 @@ class Sketch:
             return self._sketch(gallery[span], out=self._rows[span])
 
         blocks = spans(len(gallery), images_in(4 * CACHE_PIXELS, gallery.shape))
-        self._in_range = all(list(map_threads(fill, blocks)))
+        self._in_range = all(map_threads(fill, blocks))
+        self._copies: dict[str, Array] = {}
 
-    def bounds(self, probes: NDArray[np.generic]) -> NDArray[np.float32] | None:
-        """The bounds, or None where the numbers are too large for float32."""
+    def bounds(self, probes: NDArray[np.generic], like: Array) -> Array | None:
+        """The bounds on the device of `like`, or None for numbers too large for float32."""
         rows = np.empty((len(probes), self._rows.shape[1]), np.float32)
         if not (self._in_range and self._sketch(probes, out=rows)):
             return None
         rows[:, :-2] *= -2
         rows[:, -2:] = rows[:, :-3:-1]
-        table = rows @ self._rows.T
+        place = f"{type(like)} {like.device}"
+        if place not in self._copies:
+            self._copies[place] = moved_to(self._rows, like)
+        table = matmul(moved_to(rows, like), self._copies[place].T)
         table[:, self._count :] = np.inf
-        return table.reshape(-1, *self._layout)
+        return namespace(table).reshape(table, (-1, *self._layout))
 
     @np.errstate(over="ignore", invalid="ignore")
     def _sketch(self, coefficients: NDArray[np.generic], out: NDArray[np.float32]) -> bool:

@@ -4,11 +4,12 @@ Inside a search they are ranked by a *cost* that grows with the distance: the sq
 distance, the same between unit vectors for the cosine, and Yang's distance itself.
 """
 
-from typing import Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ..core.arrays import Array, Floats, namespace
+from ..core.arrays import Array, Floats, in_float64, namespace
 
 Distance: TypeAlias = Literal["euclidean", "cosine", "yang"]
 
@@ -28,23 +29,17 @@ def as_points(coefficients: Array, distance: Distance) -> Array:
     return _directions(points) if distance == "cosine" else points
 
 
-def costs(left: Array, right: Array, distance: Distance) -> Array:
+def costs(left: NDArray[Any], right: NDArray[Any], distance: Distance) -> Floats:
     """The cost of each pair (left[i], right[i]), from differences, so that nothing cancels."""
     difference = in_float64(as_points(left, distance)) - in_float64(as_points(right, distance))
-    xp = namespace(difference)
-    squares = xp.vecdot(difference, difference)
-    return xp.sum(xp.sqrt(squares), axis=1) if distance == "yang" else squares[:, 0]
+    squares: Floats = np.vecdot(difference, difference)
+    return np.sqrt(squares).sum(axis=1) if distance == "yang" else squares[:, 0]
 
 
 def from_costs(cost: Floats, distance: Distance) -> Floats:
     if distance == "euclidean":
         return np.sqrt(cost)
     return cost / 2 if distance == "cosine" else cost
-
-
-def in_float64(values: Array) -> Array:
-    xp = namespace(values)
-    return xp.astype(values, xp.float64, copy=False)
 
 
 def _directions(points: Array) -> Array:

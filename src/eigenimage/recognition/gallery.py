@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.arrays import Array, to_host
+from ..core.arrays import Array, moved_to
 from ..core.basis import Basis
 from ..core.devices import OnDevice
 from ..core.stack import Stack, as_stack, size_text
@@ -18,14 +18,13 @@ from ..io.lazy import annotations
 from ..io.preparation import Preparation, prepare
 from .distances import Distance, check_distance
 from .labels import as_labels, joined_labels
-from .search import Index, Indices, moved_to, rows_of
+from .search import Index, Indices
 from .spaces import (
     Descriptions,
     MethodSpace,
     Placed,
     Space,
     TunedSpace,
-    joined,
     squared_lengths,
     widened,
 )
@@ -106,7 +105,7 @@ class Gallery:
         labels, names = _labels_and_names(stack, labels)
         labels = joined_labels(self.labels, labels)
         new = self.space.describe(stack)
-        both = {name: joined([old, new[name]]) for name, old in self.descriptions.items()}
+        both = {name: np.concatenate([old, new[name]]) for name, old in self.descriptions.items()}
         return self._holding(both, labels, self.names + names)
 
     def without(self, *labels: Any) -> Self:
@@ -122,14 +121,14 @@ class Gallery:
         kept = np.flatnonzero([label not in labels for label in enrolled])
         if not kept.size:
             raise ValueError("That would leave the gallery empty. Delete it instead.")
-        descriptions = {name: rows_of(values, kept) for name, values in self.descriptions.items()}
+        descriptions = {name: values[kept] for name, values in self.descriptions.items()}
         return self._holding(descriptions, self.labels[kept], [self.names[row] for row in kept])
 
     def predict(self, images: Any) -> NDArray[Any]:
         """The label of each probe's nearest image."""
         stack = self._prepared(images)
         found = self._index.search(_beside(self.space.points(stack), stack))
-        return np.asarray(self.labels[to_host(found.indices)[:, 0]])
+        return np.asarray(self.labels[found.indices[:, 0]])
 
     def identify(
         self, images: Any, k: int = 1, threshold: float | None = None
@@ -144,8 +143,7 @@ class Gallery:
         stack = self._prepared(images)
         probes = self.space.place(self.space.describe(stack))
         k = min(k, int(self.codes.max()) + 1)
-        found = self._index.search(_beside(probes.points, stack), k, self.codes)
-        rows, distances = map(to_host, found)
+        rows, distances = self._index.search(_beside(probes.points, stack), k, self.codes)
         beyond = np.maximum(probes.outside - self.placed.outside.max(), 0)
         judged = widened(distances, probes.points, beyond, self.space.distance)
         # With a method, the distances shown are the textbook's.

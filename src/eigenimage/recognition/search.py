@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.arrays import Array, Floats, is_device_array, namespace, to_host
+from ..core.arrays import Array, Floats, has_float64, is_device_array, moved_to, namespace, to_host
 from ..core.blocks import CACHE_PIXELS, block_size
 from ..core.stack import read, spans
 from ..core.threads import map_threads
@@ -38,15 +38,15 @@ MOST_TABLES = 8
 class Neighbours(NamedTuple):
     """For each of m probes, its k nearest gallery rows, nearest first."""
 
-    indices: Array  # (m, k)
-    distances: Array  # (m, k), float64
+    indices: Indices  # (m, k)
+    distances: Floats  # (m, k)
 
 
 def nearest(
     gallery: Array, probes: Array, k: int = 1, distance: Distance = "euclidean"
 ) -> Neighbours:
     """Find the k nearest of `gallery` (n, ...) to each of `probes` (m, ...)."""
-    return Index(gallery, distance).search(probes, k)
+    return Index(to_host(gallery), distance).search(probes, k)
 
 
 class Index:
@@ -55,38 +55,35 @@ class Index:
     "cosine" is 1 − cos, and "yang" sums the Euclidean distances of the slices along the last axis.
     """
 
-    def __init__(self, gallery: Array, distance: Distance = "euclidean") -> None:
+    def __init__(self, gallery: NDArray[Any], distance: Distance = "euclidean") -> None:
         check_distance(distance)
         self.gallery = gallery
         self.distance = distance
         self._sketches: dict[int | None, Sketch] = {}
         self._sketching = threading.Lock()
 
-    def __reduce__(self) -> tuple[type["Index"], tuple[Array, Distance]]:
+    def __reduce__(self) -> tuple[type["Index"], tuple[NDArray[Any], Distance]]:
         return Index, (self.gallery, self.distance)
 
     def search(self, probes: Array, k: int = 1, groups: Indices | None = None) -> Neighbours:
-        """Search on the device of the probes or the gallery, if either has one.
+        """Search, with the bounds taken on the probes' device if they have one.
 
         Given each row's group, numbered from 0, find the k nearest groups, each by its nearest row.
         """
-        if is_device_array(probes) and not is_device_array(self.gallery):
-            return Index(moved_to(self.gallery, probes), self.distance).search(probes, k, groups)
-        probes = moved_to(probes, self.gallery)
         count = self.gallery.shape[0]
         most = count if groups is None or k == 1 else len(np.unique(groups))
         self._check(probes, k, most)
-        if groups is not None and count > LARGE_GROUP * most:
+        if groups is not None and k > 1 and count > LARGE_GROUP * most:
             rows, cost = self._search_each_group(probes, k, groups)
         else:
             rows, cost = self._search(probes, k, groups)
-        return Neighbours(moved_to(rows, probes), moved_to(from_costs(cost, self.distance), probes))
+        return Neighbours(rows, from_costs(cost, self.distance))
 
     def _search_each_group(self, probes: Array, k: int, groups: Indices) -> Ranked:
         found = []
         for group in np.unique(groups):
             (members,) = np.nonzero(groups == group)
-            index = Index(rows_of(self.gallery, members), self.distance)
+            index = Index(self.gallery[members], self.distance)
             rows, cost = index._search(probes, 1, None)
             found.append((members[rows], cost))
         rows, cost = map(np.hstack, zip(*found, strict=True))
@@ -116,7 +113,7 @@ class Index:
 
     def _sketch_widths(self) -> list[int | None]:
         """The sketches to try before the float64 bounds, cheapest first."""
-        if self.distance == "yang" or is_device_array(self.gallery):
+        if self.distance == "yang":
             return []
         count, *shape = self.gallery.shape
         return [AXES, None] if count >= MANY_ROWS and math.prod(shape) > 2 * AXES else [None]
@@ -131,13 +128,14 @@ class Index:
         self, probes: Array, k: int, groups: Indices | None, widths: dict[int | None, bool]
     ) -> Ranked:
         affordable = probes.shape[0] * (self.gallery.shape[0] // PAIR_COST + 8 * k)
+        here = to_host(probes)
         for axes in filter(widths.get, widths):
-            bounds = self._sketch(axes).bounds(probes)
-            if bounds is not None and (found := self._best(probes, bounds, k, groups, affordable)):
+            bounds = self._sketch(axes).bounds(here, probes)
+            if bounds is not None and (found := self._best(here, bounds, k, groups, affordable)):
                 return found
             widths[axes] = False
-        bounds = full_bounds(self.gallery, probes, self.distance)
-        if found := self._best(probes, bounds, k, groups, math.inf):
+        bounds = full_bounds(self.gallery, probes if has_float64(probes) else here, self.distance)
+        if found := self._best(here, bounds, k, groups, math.inf):
             return found
         raise ValueError("Cannot compare coefficients that are NaN, infinite or beyond 1e150.")
 
@@ -160,12 +158,11 @@ class Index:
         return None
 
     def _measure(self, probes: Array, probe: Indices, row: Indices) -> Floats:
-        def measure(span: slice) -> Array:
-            left, right = rows_of(probes, probe[span]), rows_of(self.gallery, row[span])
-            return costs(left, right, self.distance)
+        def measure(span: slice) -> Floats:
+            return costs(probes[probe[span]], self.gallery[row[span]], self.distance)
 
         pieces = spans(len(probe), block_size(probes, CACHE_PIXELS // 2))
-        return np.concatenate([to_host(measure(span)) for span in pieces])
+        return np.concatenate([measure(span) for span in pieces])
 
 
 def _probes_at_once(probes: Array, rows: int) -> int:
@@ -182,7 +179,9 @@ def _within(
     _, cells, width = bounds.shape
     limits = np.minimum(limits, np.finfo(lowest.dtype).max).astype(lowest.dtype)
     probe, cell = np.nonzero(lowest <= limits[:, None])
-    open_cells = rows_of(xp.reshape(bounds, (-1, width)), probe * cells + cell)
+    open_cells = xp.take(
+        xp.reshape(bounds, (-1, width)), moved_to(probe * cells + cell, bounds), axis=0
+    )
     possible = xp.reshape(open_cells <= moved_to(limits[probe, None], bounds), (-1,))
     if int(xp.count_nonzero(possible)) > most:
         return None
@@ -211,16 +210,3 @@ def _cheapest(rows: Indices, cost: Floats, k: int, groups: Indices | None) -> Ra
             cost = np.where(members == members[best][:, None], np.inf, cost)
     rows, cost = map(np.column_stack, zip(*ranks, strict=True))
     return rows, cost
-
-
-def rows_of(array: Array, indices: Indices) -> Array:
-    if is_device_array(array):
-        return namespace(array).take(array, moved_to(indices, array), axis=0)
-    return array[indices]  # np.take would first copy all of a strided array
-
-
-def moved_to(values: Array, other: Array) -> Array:
-    """`values` on the device of `other`, in their own dtype."""
-    if is_device_array(other) and not is_device_array(values):
-        return namespace(other).asarray(np.array(values), device=other.device)
-    return values

@@ -5,21 +5,20 @@ descriptions. Both know how much of an image lies outside the space: a probe wit
 than any enrolled image is further from them all than its coefficients show.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from ..core.arrays import Array, Floats, centred, is_device_array, namespace, to_host
+from ..core.arrays import Array, Floats, centred, namespace, to_host
 from ..core.basis import Basis
 from ..core.blocks import map_blocks, pieces
 from ..core.methods import eigenfaces
 from ..core.stack import Stack, spans
 from ..core.threads import map_threads
-from .distances import Distance, in_float64
+from .distances import Distance
 from .maps import Maps, maps_of
-from .search import Indices, Neighbours, moved_to, nearest, rows_of
+from .search import Indices, Neighbours, nearest
 from .threshold import Trial
 from .tuning import Settings, tune
 from .whitening import Singles, Whitening, fit_whitening
@@ -47,30 +46,29 @@ class MethodSpace:
 
     def describe(self, stack: Stack) -> Descriptions:
         points, outside = zip(*map_blocks(self._place_block, stack), strict=True)
-        return {"points": joined(points), "outside": np.concatenate(outside)}
+        return {"points": np.concatenate(points), "outside": np.concatenate(outside)}
 
     def place(self, descriptions: Descriptions) -> Placed:
         return Placed(**descriptions)
 
     def points(self, stack: Stack) -> Array:
-        return joined(list(map_blocks(self._project, stack)))
+        return np.concatenate(list(map_blocks(self._project, stack)))
 
     def refitted(self, descriptions: Descriptions, codes: Indices) -> Self:
         return self
 
     def trial(self, descriptions: Descriptions, codes: Indices) -> Trial:
         def search(members: Indices, strangers: Indices) -> Neighbours:
-            known, probes = (rows_of(descriptions["points"], rows) for rows in (members, strangers))
+            known, probes = (descriptions["points"][rows] for rows in (members, strangers))
             return nearest(known, probes, distance=self.distance)
 
         return search
 
     def _project(self, block: Array) -> Array:
         """The coefficients with their components on the last axis, where Yang's distance looks."""
-        coefficients = self.basis.project(block)
-        xp = namespace(coefficients)
-        moved = xp.moveaxis(coefficients, 1 if self.basis.right is None else 2, -1)
-        return xp.reshape(xp.reshape(moved, (-1,)), moved.shape)  # made contiguous
+        coefficients = to_host(self.basis.project(block))
+        moved = np.moveaxis(coefficients, 1 if self.basis.right is None else 2, -1)
+        return np.ascontiguousarray(moved)
 
     def _place_block(self, block: Array) -> Placed:
         points = self._project(block)
@@ -133,18 +131,12 @@ def widened(distances: Floats, points: Array, beyond: Floats, distance: Distance
     return np.asarray(distances + (1 - distances) * (1 - np.sqrt(kept))[:, None])
 
 
-def joined(arrays: Sequence[Array]) -> Array:
-    """One after the other, on a device if any of them is on one."""
-    first = next(filter(is_device_array, arrays), arrays[0])
-    return namespace(first).concat([moved_to(array, first) for array in arrays])
-
-
 def squared_lengths(points: Array) -> Floats:
     xp = namespace(points)
     flat = xp.reshape(points, (points.shape[0], -1))
-    if is_device_array(flat):
-        flat = in_float64(flat)  # which no TF32 setting can coarsen
-    return to_host(xp.vecdot(flat, flat)).astype(np.float64)
+    # A device's vecdot is a matrix product, which its TF32 setting would coarsen.
+    squares = np.vecdot(flat, flat) if xp is np else xp.sum(flat * flat, axis=1)
+    return to_host(squares).astype(np.float64)
 
 
 def _weighted(maps: Maps, settings: Settings, rows: Indices | slice) -> Floats:

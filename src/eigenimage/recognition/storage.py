@@ -7,7 +7,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from ..core.arrays import to_host
 from ..io.atomic import StrPath, discard_drafts
 from ..io.container import Container, Member, check_replaceable, write_container
 from ..io.model import basis_members, basis_meta, read_basis
@@ -25,7 +24,7 @@ def save_gallery(gallery: Gallery, path: StrPath, inputs: Iterable[StrPath] = ()
     """Write the gallery. An existing file is replaced only if it is a gallery."""
     space_meta, members = _stored(gallery.space)
     per_image = {"labels": gallery.labels, **gallery.descriptions, **gallery.placed._asdict()}
-    members += [(name, to_host(values)) for name, values in per_image.items()]
+    members += per_image.items()
     meta = {
         **space_meta,
         "names": gallery.names,

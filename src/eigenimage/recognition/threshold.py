@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ..core.arrays import Floats, to_host
+from ..core.arrays import Floats
 from .search import Indices, Neighbours
 
 DEFAULT_RATE = 0.005
@@ -58,8 +58,8 @@ def _as_strangers(trial: Trial, codes: Indices) -> tuple[Indices, Indices, Float
         left_out = codes % folds == fold
         members = np.flatnonzero(~left_out)
         strangers = rng.permutation(np.flatnonzero(left_out))[:most]
-        rows, distances = (to_host(part)[:, 0] for part in trial(members, strangers))
-        results.append((codes[strangers], codes[members[rows]], distances))
+        rows, distances = trial(members, strangers)
+        results.append((codes[strangers], codes[members[rows[:, 0]]], distances[:, 0]))
     own, taken_for, distances = map(np.concatenate, zip(*results, strict=True))
     return own, taken_for, distances
 

@@ -41,7 +41,7 @@ def tune(maps: Maps, codes: Indices) -> Settings:
         kernel = np.sum([weight**2 * products[name] for name, weight in mix.items()], axis=0)
         return [_score(table, codes) for table in left_out_cosines(kernel, codes, SHRINKAGES)]
 
-    mix, shrinkage = divmod(int(np.argmax(list(map_threads(scores, mixes)))), len(SHRINKAGES))
+    mix, shrinkage = divmod(int(np.argmax(map_threads(scores, mixes))), len(SHRINKAGES))
     return Settings(mixes[mix], SHRINKAGES[shrinkage])
 
 
