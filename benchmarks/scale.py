@@ -1,5 +1,7 @@
 """Stacks that are large on both sides, or on a cluster."""
 
+from dataclasses import replace
+
 import numpy as np
 from sklearn.decomposition import PCA, IncrementalPCA
 
@@ -47,10 +49,11 @@ def both_sides_large(count):
 
 def on_a_cluster(count):
     import dask
+    import dask.array as da
     from dask_ml.decomposition import PCA as DaskPCA
     from distributed import Client, LocalCluster, wait
 
-    from eigenimage.core.cluster import from_stack
+    from eigenimage.core.cluster import Cluster
 
     path = scratch("cluster.npy")
     np.save(path, made_up(count, 112, 92))
@@ -64,7 +67,7 @@ def on_a_cluster(count):
 
         def fit_on(client):
             with dask.config.set(scheduler=client):
-                return Eigenimage((18, 18)).fit(from_stack(read_stack(path)))
+                return Eigenimage((18, 18)).fit(replace(read_stack(path), executor=Cluster()))
 
         yield Case(
             f"`Eigenimage.fit` on two workers, {count:,} × 112 × 92 uint8",
@@ -72,7 +75,7 @@ def on_a_cluster(count):
             {"one worker": lambda: fit_on(alone)},
             1.7,
         )
-        images = from_stack(read_stack(path))[:5000].rechunk({0: 1250}).persist()
+        images = da.from_array(read_stack(path)[:5000], (1250, -1, -1)).persist()
         flat = images.reshape(len(images), -1).astype(np.float32).persist()
         wait([images, flat])
         yield Case(

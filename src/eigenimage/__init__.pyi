@@ -2,6 +2,7 @@ from .codec import compress as compress
 from .codec import decompress as decompress
 from .core.basis import Basis as Basis
 from .core.quality import psnr as psnr
+from .core.stack import Stack as Stack
 from .denoising import denoise as denoise
 from .estimators.loading import load as load
 from .estimators.methods import E2DPCA as E2DPCA

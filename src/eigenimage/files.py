@@ -1,58 +1,77 @@
 """`read_stack`: any file of images, our own compressed ones included, as one lazy stack."""
 
+import os
+import re
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from .io.atomic import StrPath
+from numpy.typing import ArrayLike
+
+from .core.blocks import prepare
+from .core.door import as_stack
+from .core.preparation import Preparation
+from .core.stack import Stack
+from .io.checks import blame
+from .io.joining import joined, with_frames
 from .io.layout import Layout
-from .io.lazy import LazyStack
-from .io.preparation import Preparation, prepare
-from .io.reading import open_stack
+from .io.listing import Folder, natural_order
+from .io.masks import masked
+from .io.paths import StrPath, as_path
+from .io.reading import open_many, open_stack
 
 
 def read_stack(
-    path: StrPath,
+    path: StrPath | Sequence[Any],
     *,
     labels: StrPath | None = None,
+    frames: slice | None = None,
+    mask: StrPath | ArrayLike | None = None,
     resize: tuple[int, int] | None = None,
     grey: bool = False,
     key: str | None = None,
     axes: str | None = None,
     image_shape: tuple[int, int] | None = None,
     sparse: bool = False,
-) -> LazyStack:
+) -> Stack:
     """Open a folder, glob, archive or file of images. Pixels are read when they are indexed.
 
     Args:
-        path: where the images are. In a folder, each subfolder is a label.
+        path: where the images are, or a list of the parts of one recording. In a folder, each
+            subfolder is a label.
         labels: a file with one label a line, or a CSV of file and label.
+        frames: the range to take: of the times in a hyperstack, and otherwise of the images.
+        mask: an image, or one for each image, that is zero (black, False) where pixels are missing.
         resize: the height and width to give every image.
         grey: turn colour into grey.
         key: the variable, dataset or series that holds the images, in a file with several.
-        axes: what each axis of the stored array is: n counts images, h is height, w width and
-            c channels, and a number picks one position. For example "hwn" or "n,2,h,w".
+        axes: what each axis of the stored array is: n counts images, as do t for time and z for
+            depth; h is height, w width and c channels; a number picks one position. For example
+            "hwn", "tzhw" or "n,2,h,w". A file that states its axes needs none.
         image_shape: the height and width of flattened images that are not square.
-        sparse: accept a Zarr store that leaves out blank chunks.
+        sparse: accept a Zarr or HDF5 array that leaves out blank chunks.
     """
-    preparation = Preparation(resize, grey)
-    if is_ours(path):
-        opened = _open_ours(path)
-    else:
-        opened = open_stack(path, Layout(key, axes, image_shape, sparse, preparation))
-    stack = prepare(opened, preparation)
-    stack.preparation = preparation
+    if not isinstance(frames, slice | None):
+        raise ValueError(f"frames takes a range such as slice(0, 500), not {frames!r}.")
+    layout = Layout(key, axes, image_shape, sparse, Preparation(resize, grey))
+    stack = _open(path, layout) if isinstance(path, str | os.PathLike) else _open_all(path, layout)
+    stack = prepare(stack, layout.preparation).annotated(preparation=layout.preparation)
     if labels is not None:
         from .io.labels import read_labels
 
-        stack.annotate(labels=read_labels(Path(labels), len(stack), stack.names))
-        stack.paths += (Path(labels).absolute(),)
-    return stack
+        file = as_path(labels)
+        found = read_labels(file, len(stack), stack.names)
+        stack = stack.annotated(labels=found, files=(*stack.metadata.files, file.absolute()))
+    if mask is not None:
+        stack = masked(stack, mask)
+    return stack if frames is None else with_frames(stack, frames)
 
 
 def is_ours(path: StrPath) -> bool:
     """Whether this is a model, a gallery or a compressed stack."""
-    if not Path(path).is_file():
+    if not as_path(path).is_file():
         return False
-    with Path(path).open("rb") as file:
+    with as_path(path).open("rb") as file:
         if file.read(2) != b"PK":
             return False
     from .io.container import has_manifest
@@ -60,7 +79,9 @@ def is_ours(path: StrPath) -> bool:
     return has_manifest(path)
 
 
-def _open_ours(path: StrPath) -> LazyStack:
+def _open(path: StrPath, layout: Layout) -> Stack:
+    if not is_ours(path):
+        return open_stack(path, layout)
     from .io.container import Container
 
     with Container(path) as container:
@@ -69,3 +90,26 @@ def _open_ours(path: StrPath) -> LazyStack:
     from .codec import open_compressed
 
     return open_compressed(path)
+
+
+def _open_all(parts: Sequence[Any], layout: Layout) -> Stack:
+    if not len(parts):
+        raise ValueError("The list of files is empty.")
+    if not all(isinstance(part, str | os.PathLike) for part in parts):
+        stacks = (
+            _open(p, layout) if isinstance(p, str | os.PathLike) else as_stack(p) for p in parts
+        )
+        return joined({f"Part {index}": stack for index, stack in enumerate(stacks)})
+    paths = [as_path(part).absolute() for part in parts]
+    if len(paths) == 1:
+        return _open(parts[0], layout)
+    if len(set(paths)) < len(paths):
+        raise ValueError(f"{next(p for p in paths if paths.count(p) > 1)} is in the list twice.")
+    # A shell or `glob` lists run_10 before run_2. Other lists are in the order that was meant.
+    if len({re.sub(r"\d+", "", str(path)) for path in paths}) == 1:
+        paths.sort(key=lambda path: natural_order(str(path)))
+    if all(path.is_file() and not is_ours(path) for path in paths):
+        root = Path(os.path.commonpath([path.parent for path in paths]))
+        with blame(root):
+            return open_many(Folder(root), [p.relative_to(root).as_posix() for p in paths], layout)
+    return joined({str(p): prepare(_open(p, layout), layout.preparation) for p in paths})

@@ -20,7 +20,7 @@ def mutated(data, rng):
 
 def test_damage_is_named_by_chunk_and_spares_the_others(path, small_bands):
     compress(bytes_scene(), path, psnr=35)
-    sound, size = decompress(path), read_stack(path).chunk
+    sound, size = decompress(path), read_stack(path).source.chunk
     data = bytearray(path.read_bytes())
     data[data.index(contents(path)[1]["1"]) + 20] ^= 4
     path.write_bytes(data)

@@ -8,22 +8,22 @@ from codec.made_up import bytes_scene, true_psnr
 
 from eigenimage import compress, decompress, read_stack, write_stack
 from eigenimage.codec import passes
+from eigenimage.core.door import as_stack
 from eigenimage.io.container import Container
-from eigenimage.io.lazy import LazyStack
 
 IMAGES = bytes_scene()
 
 
-class Long(LazyStack):
+class Long:
     """Many images that are never all in memory."""
 
-    images = bytes_scene(10, 64, 64)
+    images, dtype = bytes_scene(10, 64, 64), np.dtype(np.uint8)
 
-    def __init__(self, count, **notes):
-        super().__init__((count, 64, 64), np.uint8, **notes)
-        self.images_read = 0
+    def __init__(self, count):
+        self.shape, self.images_read = (count, 64, 64), 0
 
-    def read(self, start, stop):
+    def __getitem__(self, span):
+        start, stop, _ = span.indices(self.shape[0])
         self.images_read += stop - start
         return self.images[np.arange(start, stop) ** 2 // 7 % 10]
 
@@ -31,13 +31,15 @@ class Long(LazyStack):
 @pytest.fixture
 def folder(tmp_path):
     names = [f"{label}/{shot}.png" for label in ("007", "Zoë") for shot in range(5)]
-    write_stack(tmp_path / "faces", Long(10, names=names))
+    write_stack(tmp_path / "faces", as_stack(Long(10)).annotated(names=names))
     return tmp_path / "faces"
 
 
 @pytest.mark.parametrize("labels", [["Zoë", "007", "7"], [2**60, -1, 0]])
 def test_names_labels_and_pixel_size_come_back(labels, path):
-    compress(Long(3, names=list("abc"), labels=labels, pixel_size=(2, 0.1)), path, psnr=30)
+    compress(
+        as_stack(Long(3)).annotated(names="abc", labels=labels, pixel_size=(2, 0.1)), path, psnr=30
+    )
     stack = pickle.loads(pickle.dumps(read_stack(path)))
     assert (stack.names, stack.labels.tolist(), stack.pixel_size) == (list("abc"), labels, (2, 0.1))
     np.testing.assert_array_equal(stack, decompress(path))
@@ -47,7 +49,7 @@ def test_an_image_costs_one_chunk(path, small_bands, monkeypatch):
     compress(IMAGES, path, max_error=0)
     stack, fetched, read_bytes = read_stack(path), [], Container.read_bytes
     monkeypatch.setattr(Container, "read_bytes", lambda *a: fetched.append(a[1]) or read_bytes(*a))
-    for index in range(stack.chunk, 2 * stack.chunk):
+    for index in range(stack.source.chunk, 2 * stack.source.chunk):
         stack[index][:] = 0  # What a reader does to its images stays its own affair.
         np.testing.assert_array_equal(stack[index], IMAGES[index])
     assert fetched == ["1"]
@@ -56,7 +58,7 @@ def test_an_image_costs_one_chunk(path, small_bands, monkeypatch):
 
 def test_both_directions_stream_in_few_passes(path, monkeypatch):
     monkeypatch.setattr(passes, "BAND_VALUES", 2**17)
-    monkeypatch.setattr("eigenimage.core.blocks.MOST_THREADS", 2)
+    monkeypatch.setattr("eigenimage.core.sources.Source.most_threads", 2)
     stack = Long(7000)
     tracemalloc.start()
     try:
@@ -115,7 +117,7 @@ def test_forked_readers_do_not_share_a_file_position(tmp_path):
     images = np.random.default_rng(0).integers(0, 9, (50, 256, 256), dtype=np.uint8)
     compress(images, tmp_path / "x.eig", max_error=0)
     stack = read_stack(tmp_path / "x.eig")
-    shared = stack._file._archive.fp.fileno()
+    shared = stack.source.inputs[0]._file._archive.fp.fileno()
     position = os.lseek(shared, 0, os.SEEK_CUR)
     if not (child := os.fork()):
         os._exit(not np.array_equal(stack[20], images[20]))

@@ -174,8 +174,8 @@ def test_bad_goals_are_refused(goal, complaint, path):
 
 def test_bad_stacks_are_refused(path):
     images = SCENE.copy()
-    images[7, 3, 3] = np.nan
-    with pytest.raises(ValueError, match="Image 7 holds NaN"):
+    images[7, 3, 3] = np.inf
+    with pytest.raises(ValueError, match="Image 7 holds infinity"):
         compress(images, path, psnr=30)
     with pytest.raises(ValueError, match="too large to compress"):
         compress(np.broadcast_to(0, (1, 2**15, 2**15)), path, psnr=30)

@@ -3,22 +3,22 @@
 import numpy as np
 import pytest
 
+from eigenimage.core.door import as_stack
 from eigenimage.evaluation.comparison import compare
 from eigenimage.evaluation.sample import draw_samples
-from eigenimage.io.lazy import LazyStack
 from eigenimage.report.comparison import write_report
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 
-class Endless(LazyStack):
+class Endless:
     """Images that are made as they are read."""
 
-    def __init__(self, shape, labels=None):
-        super().__init__(shape, np.uint8, labels=labels)
-        self.made = 0
+    def __init__(self, shape):
+        self.shape, self.dtype, self.made = shape, np.dtype(np.uint8), 0
 
-    def read(self, start, stop):
+    def __getitem__(self, span):
+        start, stop, _ = span.indices(self.shape[0])
         self.made += stop - start
         generators = map(np.random.default_rng, range(start, stop))
         return np.stack([rng.integers(0, 256, self.shape[1:], np.uint8) for rng in generators])
@@ -93,7 +93,7 @@ def test_a_huge_stack_is_sampled_by_seed_and_says_so():
     result = compare(stack, max_images=50, seed=3)
     assert stack.made == 50
     assert "a random sample of 10,000,000 (seed 3" in result.notes[0]
-    again, other = (draw_samples(stack, None, 50, seed)[0].positions for seed in (3, 4))
+    again, other = (draw_samples(as_stack(stack), None, 50, seed)[0].positions for seed in (3, 4))
     assert np.array_equal(result.storage_sample.positions, again)
     assert not np.array_equal(again, other)
 
@@ -101,13 +101,13 @@ def test_a_huge_stack_is_sampled_by_seed_and_says_so():
 @pytest.mark.parametrize("each", [2, 50])
 def test_a_sample_of_many_labels_has_several_images_of_each(each):
     labels = np.arange(100_000) // each
-    _, sample = draw_samples(Endless((100_000, 4, 4), labels), None, 400, 0)
+    _, sample = draw_samples(as_stack(Endless((100_000, 4, 4))), labels, 400, 0)
     assert len(sample.images) == 400
     assert sample.scored.mean() > 0.98
 
 
 def test_large_images_are_rebuilt_whole_and_recognised_shrunk():
-    rebuilt, named = draw_samples(Endless((40, 1024, 1024), np.arange(40) % 4), None, None, 0)
+    rebuilt, named = draw_samples(as_stack(Endless((40, 1024, 1024))), np.arange(40) % 4, None, 0)
     assert (rebuilt.images.shape, named.images.shape) == ((16, 1024, 1024), (40, 128, 128))
 
 
@@ -121,10 +121,10 @@ def test_advice_from_shrunk_images_says_to_resize(labelled, monkeypatch):
 
 
 @pytest.mark.parametrize("max_images", [None, 59])
-def test_nan_is_named_by_its_place_in_the_stack(labelled, max_images):
+def test_infinity_is_named_by_its_place_in_the_stack(labelled, max_images):
     images = labelled()[0].astype(float)
-    images[58, 0, 0] = np.nan
-    with pytest.raises(ValueError, match="Image 58 holds NaN"):
+    images[58, 0, 0] = np.inf
+    with pytest.raises(ValueError, match="Image 58 holds infinity"):
         compare(images, max_images=max_images)
 
 

@@ -74,9 +74,9 @@ def test_no_seams_between_runs_and_any_slice_reads_the_same():
     clean = cells(200, 64, 64)
     result = denoise(white(clean, 15), lazy=True)
     whole = np.asarray(result)
-    assert result.chunk < 100
+    assert result.source.chunk < 100
     jumps = np.sqrt(np.mean(np.diff(whole - clean, axis=0) ** 2, axis=(1, 2)))
-    assert jumps[result.chunk - 1 :: result.chunk].mean() < 1.2 * jumps.mean()
+    assert jumps[result.source.chunk - 1 :: result.source.chunk].mean() < 1.2 * jumps.mean()
     np.testing.assert_array_equal(result[61:67], whole[61:67])
     np.testing.assert_array_equal(result[-1], whole[-1])
 
@@ -87,10 +87,10 @@ def test_a_bad_sigma_is_refused(sigma):
         denoise(blobs(2), sigma=sigma)
 
 
-def test_a_nan_names_its_image():
+def test_an_infinity_names_its_image():
     images = blobs(19)
-    images[9, 3, 3] = np.nan
-    with pytest.raises(ValueError, match="Image 9 holds NaN"):
+    images[9, 3, 3] = np.inf
+    with pytest.raises(ValueError, match="Image 9 holds infinity"):
         denoise(images)
 
 

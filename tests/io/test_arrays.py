@@ -13,7 +13,7 @@ import zarr
 from numpy.testing import assert_array_equal
 
 from eigenimage import read_stack
-from eigenimage.io import raw
+from eigenimage.io import raw, registry
 from eigenimage.io.formats import npy
 
 
@@ -180,7 +180,7 @@ def test_hdf5(tmp_path, noise):
         file["run/labels"] = ["Zoë", "007", "7", "a", "b"]
     stack = read_stack(tmp_path / "a.h5")
     assert_array_equal(stack, images)
-    assert (stack.chunk, stack.labels[:3].tolist()) == (2, ["Zoë", "007", "7"])
+    assert (stack.source.chunk, stack.labels[:3].tolist()) == (2, ["Zoë", "007", "7"])
 
 
 @pytest.mark.parametrize("options", [{}, {"zarr_format": 2}, {"shards": (4, 12, 10)}])
@@ -189,7 +189,7 @@ def test_zarr_with_a_lost_chunk(tmp_path, noise, options):
     zarr.create_array(path, name="movie", data=images, chunks=(2, 12, 10), **options)
     assert_array_equal(read_stack(path), images)
     min(file for file in path.rglob("0*") if file.is_file()).unlink()
-    with pytest.raises(ValueError, match=r"1 of its . chunks are missing.*--sparse"):
+    with pytest.raises(ValueError, match=r"1 of its . \w+ are missing.*--sparse"):
         read_stack(path)
     assert not read_stack(path, sparse=True)[0].any()
 
@@ -218,9 +218,9 @@ def test_headers_that_claim_too_much(tmp_path, noise):
 )
 def test_a_missing_extra_gives_the_install_command(tmp_path, monkeypatch, module, extra, name):
     monkeypatch.setitem(sys.modules, module, None)
-    monkeypatch.delitem(sys.modules, f"eigenimage.io.formats.{extra}", raising=False)
+    registry.module.cache_clear()
     (tmp_path / name).write_text("something")
-    with pytest.raises(ImportError, match=rf"pip install 'eigenimage\[{extra}\]'"):
+    with pytest.raises(ImportError, match=f"pip install {module}$"):
         read_stack(tmp_path if extra == "zarr" else tmp_path / name)
 
 

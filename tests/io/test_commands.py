@@ -20,6 +20,9 @@ def test_info_on_a_stack(run, faces):
         "first_image": "s0/0.png",
         "last_image": "s1/3.png",
         "pixel_micrometres": None,
+        "axes": None,
+        "channels": None,
+        "missing_pixels": 0,
         "minimum": 3,
         "maximum": 250,
     }

@@ -93,8 +93,8 @@ def test_only_the_drafts_of_one_output_are_discarded(tmp_path):
 def test_wrong_kind_and_newer_version(saved, tmp_path):
     with pytest.raises(ValueError, match="is a model file, but a gallery"):
         Container(saved, "gallery")
-    with pytest.raises(ValueError, match=r"version 2.*Upgrade"):
-        Container(forge(tmp_path / "new", {}, version=2))
+    with pytest.raises(ValueError, match=r"version 3.*Upgrade"):
+        Container(forge(tmp_path / "new", {}, version=3))
 
 
 @pytest.mark.parametrize(("descr", "shape"), [("<f8", (10**12,)), ("|O", (1,))])

@@ -57,7 +57,7 @@ def test_another_size_is_an_error_unless_resized(folder, noise):
     with pytest.raises(ValueError, match=r"2\.png is 10 × 12.* 12 × 10.*--resize 12x10"):
         np.asarray(read_stack(root))
     stack = read_stack(root, resize=(12, 10))
-    assert stack.preparation.resize == (12, 10)
+    assert stack.metadata.preparation.resize == (12, 10)
     assert_array_equal(stack[1], np.full((12, 10), 7))
 
 
@@ -149,5 +149,5 @@ def test_nothing_to_read(tmp_path):
         read_stack(tmp_path / "typo")
     with pytest.raises(ValueError, match="no file matches"):
         read_stack(tmp_path / "*.png")
-    with pytest.raises(ValueError, match="holds no PGM"):
+    with pytest.raises(ValueError, match="holds no picture"):
         read_stack(tmp_path)

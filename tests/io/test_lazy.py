@@ -15,22 +15,24 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from eigenimage import read_stack
-from eigenimage.io.lazy import LazyStack
-from eigenimage.io.preparation import Preparation, prepare
+from eigenimage import Stack, read_stack
+from eigenimage.core.blocks import prepare
+from eigenimage.core.door import as_stack
+from eigenimage.core.preparation import Preparation
+from eigenimage.core.sources import Source
 from eigenimage.io.writing import write_stack
 
 IMAGES = np.arange(11 * 4 * 5).reshape(11, 4, 5).astype(np.uint8)
 
 
-class Recorded(LazyStack):
+class Recorded(Source):
     def __init__(self, chunk):
-        super().__init__(IMAGES.shape, IMAGES.dtype, chunk=chunk)
-        self.reads = []
+        super().__init__(IMAGES.shape, IMAGES.dtype)
+        self.chunk, self.reads = chunk, []
 
-    def read(self, start, stop):
-        self.reads.append((start, stop))
-        return IMAGES[start:stop].copy()
+    def read(self, span):
+        self.reads.append((span.start, span.stop))
+        return IMAGES[span].copy()
 
 
 @given(
@@ -41,19 +43,19 @@ class Recorded(LazyStack):
     st.integers(1, 4),
 )
 def test_indexing_is_numpys(index, chunk):
-    assert_array_equal(Recorded(chunk)[index], IMAGES[index], strict=True)
+    assert_array_equal(Stack(Recorded(chunk))[index], IMAGES[index], strict=True)
 
 
 @pytest.mark.parametrize("index", [11, -12, [0, 11], 1.5, [True, False], "a"])
 def test_bad_indices(index):
     with pytest.raises(IndexError):
-        Recorded(1)[index]
+        Stack(Recorded(1))[index]
 
 
 def test_only_the_chunks_needed_are_read_and_once():
-    stack = Recorded(4)
+    stack = Stack(Recorded(4))
     stack[[10, 2, 0, 2, 8]]
-    assert stack.reads == [(0, 3), (8, 11)]
+    assert stack.source.reads == [(0, 3), (8, 11)]
 
 
 @pytest.mark.parametrize("name", ["a", "a.tif", "a.mrcs", "a.npy", "a.h5", "a.zarr"])
@@ -81,7 +83,7 @@ def test_cross_validation(folder):
 @pytest.mark.parametrize("dtype", ["u1", "u2", "i2", "f4"])
 def test_preparation_keeps_dtype_and_agrees_with_pillow(noise, dtype):
     images = noise((3, 12, 10, 3), dtype)
-    prepared = prepare(images, Preparation([6, 4], grey=True))
+    prepared = prepare(as_stack(images), Preparation([6, 4], grey=True))
     grey = (images @ [0.299, 0.587, 0.114]).astype("f4")
     expected = [Image.fromarray(image).resize((4, 6), Image.Resampling.BILINEAR) for image in grey]
     assert prepared[:].dtype == dtype

@@ -49,8 +49,7 @@ def test_microscopy(data):
     for name in ("ribosome.mrcs", "hand.mrcs"):
         assert_array_equal(read_stack(data / name), mrcfile.read(data / name))
     series = data / "formats/tiff/4D-series.ome.tif"
-    with pytest.raises(ValueError, match="--axes"):
-        read_stack(series)
+    assert [axis[:2] for axis in read_stack(series).metadata.axes] == [("t", 7), ("z", 5)]
     assert_array_equal(read_stack(series, axes="n,2,h,w"), tifffile.imread(series)[:, 2])
 
 

@@ -66,11 +66,10 @@ def test_a_cut_file_is_never_a_shorter_stack(path, noise, save, kept):
 
 
 @pytest.mark.parametrize("options", [{"imagej": True}, {"ome": True, "compression": "zlib"}])
-def test_a_hyperstack_needs_axes(path, noise, options):
+def test_axes_overrule_what_a_hyperstack_states(path, noise, options):
     planes = noise((5, 2, 12, 10), "u2")
     tifffile.imwrite(path, planes, metadata={"axes": "TCYX"}, **options)
-    with pytest.raises(ValueError, match=r"T \(5\), C \(2\).*--axes nnhw.*--axes n,0,h,w"):
-        read_stack(path)
+    assert_array_equal(read_stack(path), planes.transpose(0, 2, 3, 1))
     assert_array_equal(read_stack(path, axes="nnhw")[3:8], planes.reshape(10, 12, 10)[3:8])
     assert_array_equal(read_stack(path, axes="n,1,h,w"), planes[:, 1])
     assert_array_equal(read_stack(path, axes="nchw"), planes.transpose(0, 2, 3, 1))

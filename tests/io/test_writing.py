@@ -14,10 +14,11 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 from eigenimage import read_stack
-from eigenimage.core.blocks import Derived
+from eigenimage.core.blocks import derive
+from eigenimage.core.door import as_stack
 from eigenimage.core.threads import single_blas_thread
 from eigenimage.io.container import write_container
-from eigenimage.io.formats import tiff
+from eigenimage.io.formats import tiff_writing
 from eigenimage.io.writing import check_stack_output, write_stack
 
 OUTPUTS = ["out", "out.tif", "out.mrcs", "out.npy", "out.h5", "out.zarr"]
@@ -25,7 +26,7 @@ THEIR_READERS = {
     "out.tif": tifffile.imread,
     "out.npy": np.load,
     "out.h5": lambda path: h5py.File(path)["images"][:],
-    "out.zarr": lambda path: zarr.open_array(path)[:],
+    "out.zarr": lambda path: zarr.open_group(path)["images"][:],
 }
 
 
@@ -50,6 +51,9 @@ def test_round_trip(tmp_path, noise, name, shape, dtype):
     write_stack(tmp_path / name, images)
     assert read_stack(tmp_path / name).dtype.name == images.dtype.name
     assert_array_equal(read_stack(tmp_path / name), images)
+    if name == "out.tif":  # ImageJ's layout: channels as planes, and no axis of one image
+        images = np.moveaxis(images, 3, 1) if images.ndim == 4 else images
+        images = images[0] if len(images) == 1 else images
     if name in THEIR_READERS:
         assert_array_equal(THEIR_READERS[name](tmp_path / name), images)
 
@@ -89,7 +93,7 @@ def test_a_format_refuses_what_it_cannot_hold(tmp_path, name, images):
 
 
 def test_a_very_long_tiff_has_one_directory(tmp_path, noise, monkeypatch):
-    monkeypatch.setattr(tiff, "MOST_DIRECTORIES", 4)
+    monkeypatch.setattr(tiff_writing, "MOST_DIRECTORIES", 4)
     images = noise()
     write_stack(tmp_path / "out.tif", images)
     assert_array_equal(read_stack(tmp_path / "out.tif"), images)
@@ -99,7 +103,7 @@ def test_a_very_long_tiff_has_one_directory(tmp_path, noise, monkeypatch):
 @pytest.mark.parametrize("name", ["out", "out.tif", "out.h5", "out.zarr"])
 def test_names_labels_and_pixel_size_survive(tmp_path, folder, noise, name):
     stack = read_stack(folder({"007/2.tif": noise()[0], "Zoë/1 a.tif": noise()[0]}))
-    stack.pixel_size = (0.5, 0.25)
+    stack = stack.annotated(pixel_size=(0.5, 0.25))
     write_stack(tmp_path / name, stack)
     back = read_stack(tmp_path / name)
     assert (back.names, back.labels.tolist()) == (stack.names, ["007", "Zoë"])
@@ -157,7 +161,7 @@ def test_an_input_is_never_the_output(tmp_path, folder, noise):
     cases += [(root / "*/*.png", root), (root / "s1/a.png", tmp_path / "twin.png")]
     for source, output in cases:
         stack = read_stack(source)
-        for images in (stack, Derived(stack, np.negative, stack.shape[1:], stack.dtype)):
+        for images in (stack, derive(stack, np.negative)):
             with pytest.raises(ValueError, match="input"):
                 write_stack(output, images, overwrite=True)
     assert contents(tmp_path) == before
@@ -169,7 +173,7 @@ def test_replacing_is_opt_in_and_keeps_permissions(tmp_path, noise, name):
     write_stack(path, noise())
     path.chmod(0o700)
     with pytest.raises(FileExistsError, match="--force"):
-        check_stack_output(path, images, overwrite=False)
+        check_stack_output(path, as_stack(images), overwrite=False)
     write_stack(path, images, overwrite=True)
     assert_array_equal(read_stack(path), images)
     assert (path.stat().st_mode & 0o777, list(tmp_path.iterdir())) == (0o700, [path])
@@ -195,9 +199,7 @@ def test_an_interrupt_leaves_the_old_output(tmp_path, noise, name):
     before, images = contents(tmp_path), np.zeros((2, 1024, 1024), np.uint8)
     images[1] = 1
     with pytest.raises(KeyboardInterrupt):
-        write_stack(
-            tmp_path / name, Derived(images, interrupt, (1024, 1024), images.dtype), overwrite=True
-        )
+        write_stack(tmp_path / name, derive(as_stack(images), interrupt), overwrite=True)
     assert contents(tmp_path) == before
 
 

@@ -141,14 +141,14 @@ def test_degenerate_stacks_give_a_sound_basis(model, components, name, dtype):
     assert np.isfinite(model.reconstruct(stack)).all()
 
 
-@pytest.mark.parametrize("bad", [np.nan, np.inf])
+@pytest.mark.parametrize("bad", [-np.inf, np.inf])
 @pytest.mark.parametrize("shape", [(12, 9), (150, 150)])
 @every_method
 def test_a_pixel_that_is_not_finite_is_named(model, bad, shape):
     stack = np.random.default_rng(0).random((60, *shape), dtype=np.float32)
     fitted = clone(model).fit(images(60, *shape)) if shape == (12, 9) else None
     stack[57, 2, 3] = bad
-    with pytest.raises(ValueError, match="Image 57 holds NaN or infinity"):
+    with pytest.raises(ValueError, match="Image 57 holds infinity"):
         clone(model).fit(stack)
     if fitted:
         with pytest.raises(ValueError, match="Image 57 holds"):
@@ -199,7 +199,8 @@ def test_a_transposed_probe_is_refused_with_both_shapes(model):
         (np.zeros((5, 3, 64, 64)), "Channels go last"),
         (np.zeros((5, 4, 4), complex), "real numbers"),
         ([np.zeros((4, 4)), np.zeros((4, 5))], "Image 1 is 4 × 5"),
-        (np.ma.masked_less(images(), 100), "Masked"),
+        (np.zeros((100, 120, 3)), "one colour image"),
+        (np.full((5, 4, 4), np.nan), "Every pixel is missing"),
         ("faces/", "read_stack"),
     ],
 )

@@ -159,7 +159,7 @@ def test_other_array_libraries(members, people, tmp_path, method, library):
         (lambda gallery, images: gallery.identify(images.mT), "20 × 24.*24 × 20"),
         (lambda gallery, images: gallery.identify(images, k=0), "at least 1"),
         (lambda gallery, images: gallery.identify(images, threshold=np.nan), "at least 0"),
-        (lambda gallery, images: gallery.enroll(images * np.nan, 1), "Image 0 holds NaN"),
+        (lambda gallery, images: gallery.enroll(images * np.nan, 1), "Image 0 is missing"),
         (lambda gallery, images: gallery.enroll(images, [1, 2]), "each of 32 images"),
         (lambda gallery, images: gallery.enroll(images, "7"), "all text or all numbers"),
         (lambda gallery, images: gallery.enroll(images[:2], [7, "7"]), "all text or all numbers"),

@@ -5,11 +5,20 @@ import signal
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from oracles import assert_same_basis, family, images
 from sklearn.base import clone
 
-from eigenimage import Eigenfaces, Eigenimage, psnr, write_stack
+from eigenimage import (
+    Eigenfaces,
+    Eigenimage,
+    Recognizer,
+    compress,
+    denoise,
+    psnr,
+    read_stack,
+    write_stack,
+)
 from eigenimage.core import principal
 
 da = pytest.importorskip("dask.array")
@@ -32,7 +41,7 @@ def client(cluster):
 
 
 @pytest.mark.parametrize("model", [*family(), Eigenimage(0.9)], ids=repr)
-def test_results_equal_one_processs_and_are_lazy(client, model):
+def test_results_equal_one_processs_and_are_lazy(client, large, model):
     stack = images(100)
     given = da.from_array(stack, chunks=((1, 0, 49, 50), -1, -1))
     found, expected = clone(model).fit(given), clone(model).fit(stack)
@@ -47,7 +56,7 @@ def test_results_equal_one_processs_and_are_lazy(client, model):
 
 
 @pytest.mark.parametrize("chunking", ["split images", "unknown sizes", "flat", "many"])
-def test_any_chunking(client, chunking):
+def test_any_chunking(client, large, chunking):
     stack = images(100, dtype="uint8")
     given = {
         "split images": da.from_array(stack, (30, 5, 4)),
@@ -63,7 +72,7 @@ def test_any_chunking(client, chunking):
     assert_allclose(model.transform(given).compute(), expected.transform(stack), atol=1e-3)
 
 
-def test_the_iterative_solver(client, monkeypatch):
+def test_the_iterative_solver(client, large, monkeypatch):
     monkeypatch.setattr(principal, "EXACT_SIDE", 100)
     stack = images(500, 20, 20)
     found = Eigenfaces(5).fit(da.from_array(stack, (200, -1, -1))).basis_
@@ -109,3 +118,78 @@ def test_a_worker_is_killed_part_way(client, tmp_path):
     found = Eigenimage((4, 3)).fit(given)
     assert marker.exists()
     assert_same_basis(found.basis_, Eigenimage((4, 3)).fit(stack).basis_, 1e-12)
+
+
+@pytest.fixture
+def large(monkeypatch):
+    """Let no stack count as small enough to be loaded and worked on here."""
+    monkeypatch.setattr("eigenimage.core.sizes.SMALL_PIXELS", 0)
+
+
+def noisy_movie(count):
+    rng, (y, x) = np.random.default_rng(0), np.mgrid[:64, :64]
+    glow = 1 + np.sin(np.arange(count) / 5)[:, None, None] * np.exp(
+        -((y - 30) ** 2 + (x - 20) ** 2) / 50
+    )
+    return rng.poisson(20 * glow).astype("u2")
+
+
+def logged(stack, chunks, log):
+    """A Dask array that notes each chunk that is computed, and by which process."""
+
+    def note(block, block_id=None):
+        with log.open("a") as file:
+            file.write(f"{block_id[0]} {os.getpid()}\n")
+        return block
+
+    return da.from_array(stack, (chunks, -1, -1)).map_blocks(note, meta=stack[:0])
+
+
+def computations(log):
+    chunks, processes = np.loadtxt(log, int, ndmin=2).T
+    log.unlink()
+    assert os.getpid() not in processes
+    return np.bincount(chunks)
+
+
+@pytest.mark.parametrize("chunks", [600, 77])
+def test_denoise_and_compress_compute_each_chunk_once_a_pass(client, large, tmp_path, chunks):
+    stack, log = noisy_movie(1200), tmp_path / "log"
+    given = logged(stack, chunks, log)
+    clean = denoise(given, lazy=True)
+    assert computations(log).max() == 2  # the sample and the mean
+    assert_array_equal(clean, denoise(stack))
+    assert set(computations(log)) == {1}
+    compress(given, tmp_path / "there.eig", max_error=0)
+    assert computations(log).max() == 3  # the range, the sample and the file
+    assert_array_equal(read_stack(tmp_path / "there.eig"), stack)
+    assert 35 <= compress(given, tmp_path / "lossy.eig", psnr=35).psnr < 35.1
+    assert computations(log).max() <= 8
+
+
+def test_denoise_and_compress_commands(cluster, large, run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_stack("in.tif", noisy_movie(300))
+    for prefix, *options in (["here"], ["there", "--scheduler", cluster.scheduler_address]):
+        tasks = cluster.scheduler.n_tasks
+        assert run("denoise", "in.tif", "-o", f"{prefix}.npy", "--json", *options).json
+        assert (cluster.scheduler.n_tasks > tasks) == bool(options)
+        tasks = cluster.scheduler.n_tasks
+        assert run(
+            "compress", "in.tif", "-o", f"{prefix}.eig", "--psnr", 35, "--json", *options
+        ).json
+        assert (cluster.scheduler.n_tasks > tasks) == bool(options)
+    assert_array_equal(np.load("there.npy"), np.load("here.npy"))
+    assert_array_equal(read_stack("there.eig"), read_stack("here.eig"))
+
+
+def test_missing_pixels_and_recognition(client, large):
+    stack = images(100)
+    stack[::3, :2] = np.nan
+    for given in (stack, np.ma.masked_invalid(stack)):
+        given = da.from_array(given, (30, -1, -1), asarray=False)
+        found, expected = Eigenimage((4, 3)).fit(given), Eigenimage((4, 3)).fit(stack)
+        assert_same_basis(found.basis_, expected.basis_, 1e-4)
+        assert_allclose(found.reconstruct(given).compute(), expected.reconstruct(stack), atol=0.01)
+    people = Recognizer(Eigenimage((4, 3))).fit(given, np.arange(100))
+    assert_array_equal(people.predict(given), np.arange(100))

@@ -10,6 +10,7 @@ from sklearn.base import clone
 from eigenimage import Eigenfaces, Eigenimage, Recognizer, TwoStage, psnr
 from eigenimage.core import principal
 from eigenimage.core.arrays import to_host
+from eigenimage.core.door import as_stack
 from eigenimage.core.moments import moments
 
 
@@ -72,7 +73,7 @@ def test_results_agree_and_stay_on_the_device(place, model, dtype, shape):
 
 def test_8_bit_scatters_are_exact(place):
     stack = np.random.default_rng(0).choice(np.uint8([0, 1, 255]), (3001, 112, 92))
-    found, expected = moments(place(stack)), moments(stack)
+    found, expected = moments(as_stack(place(stack))), moments(as_stack(stack))
     for side, scatter in expected.scatters.items():
         assert_allclose(found.scatters[side], scatter, rtol=0, atol=1e-4)  # a wrong sum is off by 1
 
@@ -101,7 +102,7 @@ def test_search(place):
 
 def test_a_pixel_that_is_not_finite_is_named(place):
     stack = images(dtype="float32")
-    stack[41, 0, 0] = np.nan
+    stack[41, 0, 0] = np.inf
     with pytest.raises(ValueError, match="Image 41"):
         Eigenimage(2).fit(place(stack))
 

@@ -50,7 +50,7 @@ def test_blas_gets_its_threads_back():
     before = threadpool_info()
     stack = repeated(3000).astype(np.float32)
     Eigenimage(2).fit(stack)
-    stack[2500] = np.nan
+    stack[2500] = np.inf
     with pytest.raises(ValueError, match="Image 2500"):
         Eigenimage(2).fit(stack)
     assert threadpool_info()[: len(before)] == before

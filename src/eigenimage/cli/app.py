@@ -1,16 +1,20 @@
 """The `eigenimage` command: its subcommands, and one message for whatever goes wrong."""
 
+import io
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextvars import copy_context
-from typing import Annotated
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
 from ..core import kernel
 from ..core.progress import tracker
+from ..io.paths import as_path
 from . import comparison, compression, denoising, gallery, info, models, papers
 from .output import message, progress_bar
 
@@ -21,6 +25,22 @@ app = typer.Typer(
     rich_markup_mode=None,  # Rich's help pages would double the start-up time
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+
+
+def _with_homes_expanded(command: Callable[..., None]) -> Callable[..., None]:
+    """A shell leaves the ~ in a quoted path, or in --output=~/a, as it is."""
+
+    def expanded(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(expanded, value))
+        return as_path(value) if isinstance(value, Path) else value
+
+    @wraps(command)
+    def run(**named: Any) -> None:
+        command(**{name: expanded(value) for name, value in named.items()})
+
+    return run
+
 
 for command in (
     comparison.demo,
@@ -38,7 +58,7 @@ for command in (
     denoising.denoise,
     info.info,
 ):
-    app.command()(command)
+    app.command()(_with_homes_expanded(command))
 
 
 def _print_version(asked: bool) -> None:
@@ -61,6 +81,8 @@ def _about(
 def main(arguments: Sequence[str] | None = None) -> None:
     # Ending by an exception lets half-written outputs be removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # whose encoding may lack a label's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     settings = copy_context()
     settings.run(tracker.set, progress_bar if sys.stderr.isatty() else None)
     settings.run(kernel.fewest_products.set, kernel.IN_A_COMMAND)

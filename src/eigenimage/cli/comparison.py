@@ -9,7 +9,7 @@ from typer import Option
 
 from .options import Force, Json, Output
 from .output import message, print_json, print_table
-from .reading import Reader, StackPath, reads_stack
+from .reading import Reader, StackPaths, reads_stack
 
 if TYPE_CHECKING:
     from ..evaluation.comparison import Comparison
@@ -27,7 +27,7 @@ _FORMATS = {
 
 @reads_stack
 def compare(
-    stack: StackPath,
+    stack: StackPaths,
     report: Annotated[Path | None, _REPORT] = None,
     ratio: Annotated[
         list[float] | None,
@@ -52,16 +52,15 @@ def compare(
     from ..io.atomic import check_output
 
     images = read(stack)
-    inputs = images.paths
     if report:
-        check_output(report, overwrite=force, inputs=inputs)
+        check_output(report, overwrite=force, inputs=images.metadata.files)
     ratios = ratio or comparison.RATIOS
     result = comparison.compare(images, ratios=ratios, r=r or (), max_images=max_images, seed=seed)
     _print(result, as_json)
     if report:
         from ..report.comparison import write_report
 
-        write_report(report, result, title=stack.absolute().name, overwrite=force, inputs=inputs)
+        write_report(report, result, title=stack[0].absolute().name, overwrite=force)
 
 
 def demo(

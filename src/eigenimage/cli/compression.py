@@ -6,14 +6,14 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from .options import Force, Json, Output
+from .options import Force, Json, Output, Scheduler
 from .output import message, print_record, spinner
-from .reading import Reader, StackPath, reads_stack
+from .reading import Reader, StackPaths, placed, reads_stack
 
 
 @reads_stack
 def compress(
-    stack: StackPath,
+    stack: StackPaths,
     output: Output,
     psnr: Annotated[
         float | None, Option(metavar="DB", help="Reach this PSNR, with at most 0.1 dB to spare.")
@@ -28,6 +28,7 @@ def compress(
         float | None,
         Option(metavar="PEAK", help="The PSNR's peak: 255 for 8 bits, else the stack's range."),
     ] = None,
+    scheduler: Scheduler = None,
     force: Force = False,
     as_json: Json = False,
     *,
@@ -38,7 +39,7 @@ def compress(
 
     images = read(stack)
     goal = {"psnr": psnr, "max_error": max_error, "ratio": ratio}
-    with spinner():
+    with placed(images, scheduler) as images, spinner():
         result = codec.compress(images, output, **goal, data_range=data_range, overwrite=force)
     record = asdict(result)
     record["worst_name"] = images.names[result.worst_image] if images.names else None

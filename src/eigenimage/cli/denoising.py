@@ -6,14 +6,14 @@ from typing import Annotated
 
 from typer import Option
 
-from .options import Force, Json, Output
+from .options import Force, Json, Output, Scheduler
 from .output import message, print_json, print_record, print_table, spinner
-from .reading import Reader, StackPath, reads_stack
+from .reading import Reader, StackPaths, placed, reads_stack
 
 
 @reads_stack
 def denoise(
-    stack: StackPath,
+    stack: StackPaths,
     output: Output,
     sigma: Annotated[
         float | None,
@@ -25,6 +25,7 @@ def denoise(
     as_float: Annotated[
         bool, Option("--float", help="Write float32, which keeps fractions of a photon.")
     ] = False,
+    scheduler: Scheduler = None,
     force: Force = False,
     as_json: Json = False,
     *,
@@ -42,14 +43,15 @@ def denoise(
 
         if picture.resolve() == output.resolve():
             raise ValueError(f"{picture} is the output too. Give the picture another name.")
-        check_picture_output(picture, overwrite=force, inputs=images.paths)
-    with spinner():
-        result = denoising.denoise(
-            images, sigma=sigma, dtype="float32" if as_float else None, lazy=True
-        )
-    write_stack(output, result, overwrite=force)
-    if picture:
-        save_figure(denoising_figure(result), picture, overwrite=force, inputs=images.paths)
+        check_picture_output(picture, overwrite=force, inputs=images.metadata.files)
+    with placed(images, scheduler) as images:
+        with spinner():
+            dtype = "float32" if as_float else None
+            result = denoising.denoise(images, sigma=sigma, dtype=dtype, lazy=True)
+        write_stack(output, result, overwrite=force)
+        if picture:
+            figure = denoising_figure(images, result)
+            save_figure(figure, picture, overwrite=force, inputs=images.metadata.files)
 
     record = {"images": len(result), "dtype": result.dtype.name, "clipped": result.is_clipped}
     choices = [asdict(choice) for choice in result.choices]

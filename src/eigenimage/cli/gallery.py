@@ -4,14 +4,15 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
+from itertools import chain, starmap
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from .options import Device, Json, not_a_folder
-from .output import message, print_json, print_record, print_table, spinner
-from .reading import Reader, StackPath, reads_stack
+from .output import message, print_record, print_table, spinner
+from .reading import Reader, StackPaths, placed, reads_stack
 
 if TYPE_CHECKING:
     from ..recognition.gallery import Gallery, Identification
@@ -25,7 +26,7 @@ _say_waiting = partial(message, "Waiting for another command that is changing th
 @reads_stack
 def enroll(
     path: GalleryPath,
-    stack: StackPath,
+    stack: StackPaths,
     label: Annotated[
         str | None, Option(metavar="NAME", help="One label for all these images.")
     ] = None,
@@ -45,7 +46,7 @@ def enroll(
 
     if label is not None and (read.labels or not label.strip()):
         raise ValueError("--label takes a name, and cannot go with --labels.")
-    check_output(path, overwrite=True, inputs=[stack])
+    check_output(path, overwrite=True, inputs=stack)
     check_replaceable(path, KIND)  # before a lock file is left beside it
     with locked(path, _say_waiting), spinner():
         old = load_gallery(path) if path.exists() else None
@@ -57,7 +58,7 @@ def enroll(
             gallery = old.enrolled(images, labels if labels is None else _as_enrolled(labels, old))
         if false_accept_rate is not None:
             gallery = replace(gallery, false_accept_rate=false_accept_rate)
-        save_gallery(gallery, path, images.paths)
+        save_gallery(gallery, path, images.metadata.files)
     _report({"enrolled": len(images)}, gallery, as_json)
 
 
@@ -80,7 +81,7 @@ def remove(
 @reads_stack
 def identify(
     path: GalleryPath,
-    stack: StackPath,
+    stack: StackPaths,
     top: Annotated[int, Option("--top", "-k", min=1, help="How many nearest labels to list.")] = 1,
     threshold: Annotated[
         float | None,
@@ -92,21 +93,21 @@ def identify(
     read: Reader,
 ) -> None:
     """Say who each image is, or that it is unknown."""
-    from ..core.devices import on_device
     from ..recognition.gallery import TOO_SMALL
     from ..recognition.storage import load_gallery
 
     gallery = load_gallery(path)
     images = read(stack, gallery.preparation)
-    found = gallery.identify(on_device(images, device), top, threshold)
-    if threshold is None and gallery.threshold is None:
-        message(TOO_SMALL)
-    answers = zip(images.names or [f"#{place}" for place in range(len(found))], found, strict=True)
-    if as_json:
-        print_json([_record(probe, answer) for probe, answer in answers])
-    else:
-        lines = [line for probe, answer in answers for line in _lines(probe, answer)]
-        print_table(lines, formats={"distance": ".4f"})
+    with placed(images, None, device) as images:
+        found = gallery.identifying(images, top, threshold)
+        if threshold is None and gallery.threshold is None:
+            message(TOO_SMALL)
+        answers = zip(images.names or map("#{}".format, range(len(images))), found, strict=True)
+        if as_json:
+            print_table(starmap(_record, answers), as_json)
+        else:
+            lines = chain.from_iterable(starmap(_lines, answers))
+            print_table(lines, formats={"distance": ".4f"})
 
 
 def _record(probe: str, answer: "Identification") -> dict[str, Any]:

@@ -11,13 +11,15 @@ from .output import print_record
 from .reading import Reader, reads_stack
 
 if TYPE_CHECKING:
-    from ..io.lazy import LazyStack
+    from ..core.metadata import Axis
+    from ..core.stack import Stack
 
 
 @reads_stack
 def info(
-    path: Annotated[
-        Path, Argument(metavar="PATH", help="A stack, a model, a gallery or a compressed stack.")
+    paths: Annotated[
+        list[Path],
+        Argument(metavar="PATH...", help="A stack, a model, a gallery or a compressed stack."),
     ],
     quick: Annotated[
         bool, Option("--quick", help="Read headers only: no value range, no search for damage.")
@@ -30,10 +32,10 @@ def info(
     from ..files import is_ours
 
     # With reading options, the question is what a compressed stack would be read as.
-    if is_ours(path) and read == Reader():
-        print_record(_describe_container(path, quick, read), as_json)
+    if len(paths) == 1 and is_ours(paths[0]) and read == Reader():
+        print_record(_describe_container(paths[0], quick, read), as_json)
     else:
-        stack = read(path)
+        stack = read(paths)
         print_record(_describe_stack(stack) | ({} if quick else _value_range(stack)), as_json)
 
 
@@ -41,7 +43,7 @@ def _describe_container(path: Path, quick: bool, read: Reader) -> dict[str, Any]
     from ..io.container import Container
 
     with Container(path) as container:
-        stack = read(path) if container.kind == "compressed" else None
+        stack = read([path]) if container.kind == "compressed" else None
         if not quick:
             container.verify(partial(_chunk_called, stack) if stack else "member {}".format)
         return {
@@ -53,14 +55,14 @@ def _describe_container(path: Path, quick: bool, read: Reader) -> dict[str, Any]
         }
 
 
-def _chunk_called(stack: "LazyStack", member: str) -> str:
+def _chunk_called(stack: "Stack", member: str) -> str:
     if not member.isdecimal():
         return member
-    start = int(member) * stack.chunk
-    return f"chunk {member} (images {start} to {min(len(stack), start + stack.chunk) - 1})"
+    start = int(member) * stack.source.chunk
+    return f"chunk {member} (images {start} to {min(len(stack), start + stack.source.chunk) - 1})"
 
 
-def _describe_stack(stack: "LazyStack") -> dict[str, Any]:
+def _describe_stack(stack: "Stack") -> dict[str, Any]:
     return {
         "kind": "stack",
         "images": len(stack),
@@ -70,11 +72,18 @@ def _describe_stack(stack: "LazyStack") -> dict[str, Any]:
         "first_image": stack.names[0] if stack.names else None,
         "last_image": stack.names[-1] if stack.names else None,
         "pixel_micrometres": stack.pixel_size,
+        "axes": [_axis_text(axis) for axis in stack.metadata.axes] or None,
+        "channels": stack.metadata.channel_names,
     }
 
 
-def _value_range(stack: "LazyStack") -> dict[str, Any]:
-    from ..core.blocks import map_blocks
+def _axis_text(axis: "Axis") -> str:
+    unit = "s" if axis.name == "t" else "µm"
+    return f"{axis.name} {axis.size}" + (f" every {axis.step:.4g} {unit}" if axis.step else "")
 
-    lows, highs = zip(*map_blocks(lambda block: (block.min(), block.max()), stack), strict=True)
-    return {"minimum": min(lows), "maximum": max(highs)}
+
+def _value_range(stack: "Stack") -> dict[str, Any]:
+    from ..core.survey import summarise
+
+    found = summarise(stack)
+    return {"minimum": found.low, "maximum": found.high, "missing_pixels": found.missing}

@@ -1,33 +1,26 @@
 """fit, transform, reconstruct and show."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from .options import Device, Force, Json, Output, not_a_folder
+from .options import Device, Force, Json, Output, Scheduler, not_a_folder
 from .output import message, print_record, spinner
-from .reading import Reader, StackPath, reads_stack
+from .reading import Reader, StackPaths, placed, reads_stack
 
 if TYPE_CHECKING:
     from ..core.recipe import Recipe
-    from ..core.stack import Stack
 
 ModelPath = Annotated[
     Path, Argument(metavar="MODEL", callback=not_a_folder, help="A model that fit wrote.")
-]
-Scheduler = Annotated[
-    str | None,
-    Option(metavar="ADDRESS", help="Compute on the Dask cluster whose scheduler is here."),
 ]
 
 
 @reads_stack
 def fit(
-    stack: StackPath,
+    stack: StackPaths,
     output: Output,
     method: Annotated[
         str,
@@ -63,9 +56,9 @@ def fit(
 
     recipe = _recipe(method, components, r=r, direction=direction, max_iter=max_iter)
     images = read(stack)
-    check_output(output, overwrite=force, inputs=images.paths)
-    with _placed(images, scheduler, device) as placed, spinner():
-        model = Model(recipe, recipe.fit(placed), images.preparation)
+    check_output(output, overwrite=force, inputs=images.metadata.files)
+    with placed(images, scheduler, device) as images, spinner():
+        model = Model(recipe, recipe.fit(images), images.metadata.preparation)
     if not model.basis.converged:
         message(f"warning: {model.basis.convergence_warning}")
     if not model.basis.energy:
@@ -77,7 +70,7 @@ def fit(
 @reads_stack
 def transform(
     model: ModelPath,
-    stack: StackPath,
+    stack: StackPaths,
     output: Output,
     scheduler: Scheduler = None,
     device: Device = None,
@@ -94,16 +87,16 @@ def transform(
 
     fitted = Model.load(model)
     images = read(stack, fitted.preparation)
-    with _placed(images, scheduler, device) as placed:
-        coefficients = fitted.basis.project(placed, lazy=True)
-        write_features(output, coefficients, images, overwrite=force, inputs=[model, *images.paths])
+    with placed(images, scheduler, device) as images:
+        coefficients = fitted.basis.project(images, lazy=True)
+        write_features(output, coefficients, overwrite=force, inputs=[model])
     print_record({"images": len(images), "features": prod(coefficients.shape[1:])}, as_json)
 
 
 @reads_stack
 def reconstruct(
     model: ModelPath,
-    stack: StackPath,
+    stack: StackPaths,
     output: Output,
     floats: Annotated[
         bool, Option("--float", help="Write floats, not rounded to the stack's own type.")
@@ -119,18 +112,16 @@ def reconstruct(
     from ..core.arrays import float_dtype
     from ..core.reconstruction import Reconstruction
     from ..io.model import Model
-    from ..io.writing import write_stack
+    from ..io.writing import write_blocks
 
     fitted = Model.load(model)
     images = read(stack, fitted.preparation)
-    with _placed(images, scheduler, device) as placed:
+    with placed(images, scheduler, device) as images:
         dtype = float_dtype(images) if floats else images.dtype
-        result = Reconstruction(fitted.basis, placed, dtype)
-        write_stack(
-            output, result.images, like=images, dtype=dtype, overwrite=force, inputs=[model]
-        )
-        psnr = result.psnr()
-    print_record({"images": len(images), "psnr": psnr}, as_json)
+        result = Reconstruction(fitted.basis, images, dtype)
+        with result.blocks() as blocks:
+            write_blocks(output, images, dtype, blocks, overwrite=force, inputs=[model])
+    print_record({"images": len(images), "psnr": result.psnr}, as_json)
 
 
 @reads_stack
@@ -138,7 +129,8 @@ def show(
     model: ModelPath,
     output: Output,
     stack: Annotated[
-        Path | None, Argument(metavar="[STACK]", help="Images to show with their reconstructions.")
+        list[Path] | None,
+        Argument(metavar="[STACK...]", help="Images to show with their reconstructions."),
     ] = None,
     force: Force = False,
     *,
@@ -150,9 +142,11 @@ def show(
     from ..report.pictures import save_figure
 
     fitted = Model.load(model)
-    images = None if stack is None else read(stack, fitted.preparation)
+    images = read(stack, fitted.preparation) if stack else None
     figure = model_figure(fitted.basis, fitted.recipe.method, images)
-    save_figure(figure, output, overwrite=force, inputs=[model, *getattr(images, "paths", ())])
+    save_figure(
+        figure, output, overwrite=force, inputs=[model, *(images.metadata.files if images else ())]
+    )
 
 
 def _recipe(method: str, components: str | None, **options: Any) -> "Recipe":
@@ -181,25 +175,3 @@ def _components(text: str) -> int | float | str | tuple[int, ...]:
     raise ValueError(
         f"--components takes ranks such as 18x18 or 8, a share such as 0.95, or auto; got {text!r}."
     )
-
-
-@contextmanager
-def _placed(stack: "Stack", scheduler: str | None, device: str | None) -> Iterator["Stack"]:
-    """The stack where the user wants it worked on: here, on a device or on a cluster."""
-    from ..core.devices import on_device
-
-    if scheduler is None:
-        yield on_device(stack, device)
-        return
-    if device is not None:
-        raise ValueError("Give --scheduler or --device, not both.")
-    try:
-        from distributed import Client
-
-        from ..core.cluster import from_stack
-    except ModuleNotFoundError as error:
-        raise ImportError(
-            'A cluster needs Dask. Run: pip install "dask[array,distributed]"'
-        ) from error
-    with Client(scheduler, timeout=10):
-        yield from_stack(stack)

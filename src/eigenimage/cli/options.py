@@ -11,7 +11,10 @@ Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Device = Annotated[
     str | None, Option(metavar="NAME", help="Compute on this PyTorch device, such as cuda.")
 ]
-"""For `core.devices.on_device`."""
+Scheduler = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="Compute on the Dask cluster whose scheduler is here."),
+]
 
 
 def not_a_folder(path: Path) -> Path:

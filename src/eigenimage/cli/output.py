@@ -4,9 +4,10 @@ import json
 import math
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
+from itertools import islice
 from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Record = Mapping[str, Any]
 
+TABLE_BATCH = 4096
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -43,21 +45,33 @@ def print_record(record: Record, as_json: bool = False) -> None:
 
 
 def print_table(
-    rows: Sequence[Record], as_json: bool = False, formats: Mapping[str, str] | None = None
+    rows: Iterable[Record], as_json: bool = False, formats: Mapping[str, str] | None = None
 ) -> None:
-    """Many results: a line for each. `formats` gives a column's format, such as ".2f"."""
+    """Many results, as they come: a line for each. `formats` gives a column's, such as ".2f"."""
+    rows, widths = iter(rows), dict[str, int]()
+    is_first = True
+    while batch := list(islice(rows, TABLE_BATCH)):
+        if as_json:
+            entries = json.dumps(_plain(batch), indent=2)[1:-2]
+            print("[" if is_first else ",", entries, sep="", end="")
+        else:
+            columns = [_column(name, batch, widths, formats or {}) for name in batch[0]]
+            for line in islice(zip(*columns, strict=True), not is_first, None):
+                print("  ".join(line).rstrip())
+        is_first = False
     if as_json:
-        return print_json(rows)
-    columns = []
-    for name in rows[0] if rows else ():
-        values = [_plain(row[name], keep_infinite=True) for row in rows]
-        cells = [name.replace("_", " "), *(cell(v, (formats or {}).get(name)) for v in values)]
-        is_numeric = any(type(value) in (int, float) for value in values)
-        width = max(map(len, cells))
-        columns.append([text.rjust(width) if is_numeric else text.ljust(width) for text in cells])
-    for line in zip(*columns, strict=True):
-        print("  ".join(line).rstrip())
-    return None
+        print("[]" if is_first else "\n]")
+
+
+def _column(
+    name: str, rows: list[Record], widths: dict[str, int], formats: Mapping[str, str]
+) -> list[str]:
+    """Its heading and cells, no narrower than it was in the rows before."""
+    values = [_plain(row[name], keep_infinite=True) for row in rows]
+    cells = [name.replace("_", " "), *(cell(value, formats.get(name)) for value in values)]
+    is_numeric = any(type(value) in (int, float) for value in values)
+    width = widths[name] = max(widths.get(name, 0), *map(len, cells))
+    return [text.rjust(width) if is_numeric else text.ljust(width) for text in cells]
 
 
 def cell(value: Any, number_format: str | None = None) -> str:

@@ -3,8 +3,9 @@
 import inspect
 import logging
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,14 +13,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
-    from ..io.lazy import LazyStack
-    from ..io.preparation import Preparation
+    from ..core.preparation import Preparation
+    from ..core.stack import Stack
 
-StackPath = Annotated[
-    Path,
+StackPaths = Annotated[
+    list[Path],
     typer.Argument(
-        metavar="STACK",
-        help="A folder, a quoted glob, a zip, an image, or a TIFF, MRC, .npy or other stack.",
+        metavar="STACK...",
+        help="A folder, a zip, an image, a TIFF, MRC or other stack, or the files of a recording.",
     ),
 ]
 
@@ -35,6 +36,12 @@ class Reader:
     labels: Annotated[
         Path | None, _option("--labels", "FILE", "One label a line, or a CSV of file and label.")
     ] = None
+    frames: Annotated[
+        str | None, _option("--frames", "A:B", "Take frames A to B, from 0 and leaving out B.")
+    ] = None
+    mask: Annotated[
+        Path | None, _option("--mask", "FILE", "An image that is black where pixels are missing.")
+    ] = None
     resize: Annotated[
         str | None, _option("--resize", "HxW", "Give every image this height and width.")
     ] = None
@@ -43,16 +50,17 @@ class Reader:
         str | None, _option("--key", "NAME", "The variable, dataset or series with the images.")
     ] = None
     axes: Annotated[
-        str | None, _option("--axes", "AXES", "The stored axes, such as hwn, nchw or n,2,h,w.")
+        str | None,
+        _option("--axes", "AXES", "The stored axes, such as hwn, tzhw, nchw or n,2,h,w."),
     ] = None
     image_shape: Annotated[
         str | None, _option("--image-shape", "HxW", "The size of images stored as flat rows.")
     ] = None
     sparse: Annotated[
-        bool, _option("--sparse", None, "Read a Zarr store's absent chunks as blank.")
+        bool, _option("--sparse", None, "Read absent Zarr or HDF5 chunks as blank.")
     ] = False
 
-    def __call__(self, path: Path, remembered: "Preparation | None" = None) -> "LazyStack":
+    def __call__(self, paths: list[Path], remembered: "Preparation | None" = None) -> "Stack":
         """Open a stack, prepared as a model or gallery remembers unless the options differ."""
         from ..files import read_stack
 
@@ -60,8 +68,10 @@ class Reader:
         for library in ("tifffile", "imagecodecs"):
             logging.getLogger(library).setLevel(logging.CRITICAL)
         return read_stack(
-            path,
+            paths,
             labels=self.labels,
+            mask=self.mask,
+            frames=_range(self.frames),
             resize=_size(self.resize, "--resize") or (remembered.resize if remembered else None),
             grey=self.grey or bool(remembered and remembered.grey),
             key=self.key,
@@ -86,6 +96,37 @@ def reads_stack(command: Callable[..., None]) -> Callable[..., None]:
     vars(with_options)["__signature__"] = signature.replace(parameters=parameters)
     with_options.__annotations__ = {each.name: each.annotation for each in parameters}
     return with_options
+
+
+def _range(text: str | None) -> slice | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"\s*(-?\d+)?\s*:\s*(-?\d+)?\s*(?::\s*([1-9]\d*)\s*)?", text)
+    if match is None:
+        raise ValueError(f"--frames takes a range such as 0:500 or 100:, not {text!r}.")
+    return slice(*(part and int(part) for part in match.groups()))
+
+
+@contextmanager
+def placed(stack: "Stack", scheduler: str | None, device: str | None = None) -> Iterator["Stack"]:
+    """The stack with the executor that the user wants: threads, a device or a cluster."""
+    if scheduler is None:
+        from ..core.door import on_device
+
+        yield stack if device is None else on_device(stack, device)
+        return
+    if device is not None:
+        raise ValueError("Give --scheduler or --device, not both.")
+    try:
+        from distributed import Client
+
+        from ..core.cluster import Cluster
+    except ModuleNotFoundError as error:
+        raise ImportError(
+            'A cluster needs Dask. Run: pip install "dask[array,distributed]"'
+        ) from error
+    with Client(scheduler, timeout=10):
+        yield replace(stack, executor=Cluster())
 
 
 def _size(text: str | None, option: str) -> tuple[int, int] | None:

@@ -3,15 +3,15 @@
 import math
 from typing import Any
 
-import numpy as np
-
-from ..core.blocks import held_if_small
+from ..core.blocks import held_if_small, on_host
+from ..core.door import as_stack
 from ..core.quality import fixed_range
-from ..core.stack import Stack, as_stack, size_text
+from ..core.sizes import size_text
+from ..core.stack import Stack
 from ..core.threads import single_blas_thread
-from ..io.atomic import StrPath, check_output
-from ..io.lazy import annotations, check_counts
-from ..io.writing import names_a_stack, source_paths
+from ..io.atomic import check_output
+from ..io.paths import StrPath
+from ..io.writing import names_a_stack
 from . import goals, header
 from .survey import survey
 from .writing import Compression, Writer
@@ -27,7 +27,7 @@ def compress(
     data_range: float | None = None,
     overwrite: bool = False,
 ) -> Compression:
-    """Write a stack as a compressed file, with its names, labels and pixel size.
+    """Write a stack as a compressed file, with its metadata.
 
     Give exactly one of `psnr`, `max_error` and `ratio`.
 
@@ -43,16 +43,15 @@ def compress(
     _check_request(psnr=psnr, max_error=max_error, ratio=ratio, data_range=data_range)
     stack = as_stack(images)
     _check_stack(stack)
-    notes = _notes(stack)
     if names_a_stack(path):
         raise ValueError(
             f"{path} would be in eigenimage's own format, not that one. End it in .eig."
         )
-    check_output(path, overwrite=overwrite, inputs=source_paths(images))
+    check_output(path, overwrite=overwrite, inputs=stack.metadata.files)
     with single_blas_thread():
-        found = survey(held_if_small(stack))
+        found = survey(on_host(held_if_small(stack)))
         peak = data_range or fixed_range(found.dtype) or found.span
-        writer = Writer(found, path, overwrite, float(peak), notes)
+        writer = Writer(found, path, overwrite, float(peak))
         if psnr is not None:
             return goals.to_psnr(writer, float(psnr))
         if ratio is not None:
@@ -75,13 +74,6 @@ def _check_request(data_range: float | None, **asked: float | None) -> None:
             raise ValueError(f"{name} must be a finite number {bound}, but it is {value}.")
 
 
-def _notes(stack: Stack) -> dict[str, Any]:
-    notes = annotations(stack)
-    check_counts(stack.shape[0], **notes)
-    kinds = {"names": str, "labels": None, "pixel_size": float}
-    return header.checked_notes({k: np.array(v, kinds[k]).tolist() for k, v in notes.items()})
-
-
 def _check_stack(stack: Stack) -> None:
     image = stack.shape[1:]
     if not header.fits(image):
@@ -90,5 +82,5 @@ def _check_stack(stack: Stack) -> None:
             f"{header.LARGEST_IMAGE:,} values an image, and {header.LONGEST_ROW:,} a row or "
             "column. Split them."
         )
-    if getattr(stack.dtype, "itemsize", 0) > 8:
+    if stack.dtype.itemsize > 8:
         raise ValueError(f"A compressed file cannot hold {stack.dtype}. Convert it to float64.")

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..core.blocks import is_small
+from ..core.sizes import is_small
 from ..io.container import container_size
 from . import header
 from .bands import Scheme
@@ -145,7 +145,9 @@ def _search(
     def on_chunks(step: float) -> float:
         work = Pass(writer.found, tuner.scheme(step))
         chunks = work.layout.chunks
-        deque(work.encode(chunks[:: min(8, len(chunks) // 32) | 1], dry=dry), maxlen=0)
+        some = chunks[:: min(8, len(chunks) // 32) | 1]
+        with work.encode(writer.found, some, dry=dry) as encoded:
+            deque(encoded, maxlen=0)
         return judge(work.tally)
 
     def on_file(step: float) -> float:
@@ -157,7 +159,7 @@ def _search(
     tuner.choose_design(search.step)
     if tuner.design != first:
         search.run(on_sample, within=0.5)
-    if dry or not is_small(writer.found.stack):
+    if dry or not is_small(writer.found.stack.shape):
         search.run(on_chunks, within=0.4)
     # Small stacks have ragged curves, and cheap passes.
     affordable = 2**24 // math.prod(writer.found.stack.shape)

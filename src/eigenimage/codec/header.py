@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.stack import spans
+from ..core.sizes import spans
 from .bands import Scheme
 from .streams import LONGEST_PAGE, Cursor, pack_numbers
 from .transform import LONGEST_SIDE, ONE, Shape, Transform
@@ -26,7 +26,6 @@ LONGEST_ROW = 2**17
 """Values in a row, and rows in an image."""
 MOST_BANDS = 2**9
 LARGEST_MEAN = 2**22
-LONGEST_LABELS = 2**28
 LARGEST_NUMBER = 1e250
 LARGEST_ENTRY = 4 * ONE
 
@@ -100,19 +99,6 @@ def read_layout(meta: Mapping[str, Any], transform: Transform) -> Layout:
 def fits(image: Sequence[int]) -> bool:
     """Whether the format can hold images of this shape."""
     return math.prod(image) <= LARGEST_IMAGE and max(image[0], math.prod(image[1:])) <= LONGEST_ROW
-
-
-def checked_notes(meta: Mapping[str, Any]) -> dict[str, Any]:
-    """The names, labels and pixel size, if they are lists of the right things."""
-    kinds = {"names": str, "labels": str | int | float, "pixel_size": float}
-    notes = {name: meta[name] for name in kinds if name in meta}
-    for name, items in notes.items():
-        if not isinstance(items, list) or not all(isinstance(item, kinds[name]) for item in items):
-            raise ValueError(f"{name} must be a list of {kinds[name]}")
-    # An array of text gives every label the room of the longest.
-    lengths = [len(label) for label in notes.get("labels", ()) if isinstance(label, str)]
-    _require(len(notes.get("labels", ())) * max(lengths, default=0) <= LONGEST_LABELS, "labels")
-    return notes
 
 
 def read_scheme(meta: Mapping[str, Any], transform: Transform) -> Scheme:

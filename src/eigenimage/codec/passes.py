@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from ..core.progress import tracked
-from ..core.threads import map_threads, stream_threads
+from ..core.threads import map_threads
 from . import header
 from .bands import (
     THREADS,
@@ -19,9 +21,10 @@ from .bands import (
     flat_background,
 )
 from .entropy import encode_planes
+from .gaps import pack_gaps
 from .header import Layout
 from .streams import pack_counted
-from .survey import Survey, read_run
+from .survey import Survey
 from .transform import Array, Shape, even_side, peak
 
 BAND_VALUES = 2**20
@@ -71,7 +74,8 @@ class Pass:
     """Encodes chunks under one scheme, and keeps the tally of those it has done."""
 
     def __init__(self, found: Survey, scheme: Scheme, max_error: float = math.inf) -> None:
-        self.found, self.scheme, self.max_error = found, scheme, max_error
+        self.scheme, self.max_error, self._unit = scheme, max_error, found.span
+        self._stand_ins = found.stand_ins if found.gapped else None
         self.layout = lay_out(found.stack.shape, scheme.transform.tile)
         self.tally = Tally()
         self._mean_planes: tuple[Array, ...] = ()
@@ -85,17 +89,30 @@ class Pass:
         mean = b"".join(map(encode_planes, self._mean_planes))
         return header.pack_transform(self.scheme.transform) + mean
 
-    def encode(self, chunks: list[slice], *, dry: bool = False) -> Iterator[bytes]:
-        """Yield each chunk's bytes, and count it in `tally`. A dry pass only finds the errors."""
+    @contextmanager
+    def encode(
+        self, found: Survey, chunks: list[slice], *, dry: bool = False
+    ) -> Iterator[Iterator[bytes]]:
+        """Each chunk's bytes, counted in `tally`. A dry pass only finds the errors."""
+
+        def counted(result: tuple[bytes, Tally]) -> bytes:
+            self.tally.add(result[1])
+            return result[0]
+
         # Large chunks go one at a time, and their bands get the threads.
         threads = THREADS if len(self.layout.bands) < THREADS else 1
-        with stream_threads(lambda span: self._chunk(span, dry), chunks, threads) as results:
-            for data, tally in tracked(results, len(chunks)):
-                self.tally.add(tally)
-                yield data
+        source = found.gapped or found.stack.source
+        with found.stack.executor.map(
+            partial(self._chunk, dry), source, chunks, threads
+        ) as results:
+            yield map(counted, results)
 
-    def _chunk(self, span: slice, dry: bool) -> tuple[bytes, Tally]:
-        images = read_run(self.found.stack, span)
+    def _chunk(self, dry: bool, source: Any, span: slice) -> tuple[bytes, Tally]:
+        block, gaps = source.read_with_gaps(span) if self._stand_ins else (source.read(span), None)
+        exact = pack_counted(pack_gaps(block, gaps)) if self._stand_ins else b""
+        if self._stand_ins and gaps is not None:
+            block, gaps = self._stand_ins(block, gaps), gaps.reshape(-1, *self.layout.image)
+        images = block.reshape(-1, *self.layout.image)
 
         def band(place: tuple[slice, Array]) -> tuple[bytes, Array, float]:
             pixels, background = images[:, place[0]], place[1]
@@ -103,10 +120,12 @@ class Pass:
                 data, decoded = b"", approximate(pixels, background, self.scheme)[1]
             else:
                 data, decoded = encode_band(pixels, background, self.scheme, self.max_error)
-            return pack_counted(data), *errors(pixels, decoded, self.found.span)
+            if gaps is not None:
+                decoded = np.where(gaps[:, place[0]], pixels, decoded)
+            return pack_counted(data), *errors(pixels, decoded, self._unit)
 
         places = zip(self.layout.bands, self._backgrounds, strict=True)
         parts, squares, largest = zip(*map_threads(band, places, THREADS), strict=True)
-        data, each = b"".join(parts), np.sum(squares, axis=0)
+        data, each = b"".join(parts) + exact, np.sum(squares, axis=0)
         worst = float(each.max()), -(span.start + int(each.argmax()))
         return data, Tally(len(images), len(data), float(each.sum()), max(largest), worst)

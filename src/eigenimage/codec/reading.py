@@ -6,17 +6,24 @@ from typing import Any, overload
 
 import numpy as np
 
+from ..core.gaps import Gaps
+from ..core.metadata import Metadata
+from ..core.missing import as_given
+from ..core.sources import Source
+from ..core.stack import Stack
 from ..core.threads import map_threads, single_blas_thread
-from ..io.atomic import StrPath
+from ..io.checks import UnreadableError
 from ..io.container import Container
-from ..io.lazy import LazyStack
+from ..io.paths import StrPath, as_path
+from ..io.stamps import Guarded, Stamps
 from . import header
 from .bands import THREADS, decode_band, decode_mean
+from .gaps import read_gaps
 from .streams import Cursor
 from .transform import Array
 
 
-class CompressedStack(LazyStack):
+class Compressed(Source):
     """Decodes only the chunks that hold the images asked for."""
 
     most_threads = THREADS
@@ -31,18 +38,20 @@ class CompressedStack(LazyStack):
             shape, chunk = self._layout.shape, self._layout.chunk
             if len(self._file.names) != 1 + -(-shape[0] // chunk):
                 raise ValueError(f"its chunks do not add up to {shape[0]:,} images")
-            notes = header.checked_notes(meta)
-            super().__init__(shape, self._scheme.dtype, paths=[path], chunk=chunk, **notes)
+            super().__init__(shape, self._scheme.dtype)
+            self.chunk, self.metadata = chunk, Metadata(files=(self._file.path,)).with_notes(meta)
+            self.metadata.check_fits(shape)
             shapes = (self._layout.band_shape(1, rows) for rows in self._layout.bands)
             self._backgrounds = [decode_mean(model, shape, self._scheme) for shape in shapes]
             model.finish()
+        self.missing = meta.get("missing") if self._file.version > 1 else None
         self._latest: tuple[int, Array] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        public = {name: value for name, value in vars(self).items() if not name.startswith("_")}
-        return type(self), (self._file.path,), public
+        return type(self), (self._file.path,)
 
-    def read(self, start: int, stop: int) -> Array:
+    def read(self, span: slice) -> Array:
+        start, stop = span.start, span.stop
         first, last = start // self.chunk, (stop - 1) // self.chunk
         parts = []
         for index in range(first, last + 1):
@@ -54,7 +63,7 @@ class CompressedStack(LazyStack):
         # A loop over single images would otherwise decode a chunk for each.
         latest = self._latest
         if latest is None or latest[0] != index:
-            start, stop = index * self.chunk, min(len(self), (index + 1) * self.chunk)
+            start, stop = index * self.chunk, min(self.shape[0], (index + 1) * self.chunk)
             advice = "The other chunks may be sound: restore these images from a copy."
             with self._blaming(f"chunk {index} (images {start} to {stop - 1})", advice):
                 latest = self._latest = index, self._decode(self._bytes(index), stop - start)
@@ -69,6 +78,7 @@ class CompressedStack(LazyStack):
     def _decode(self, data: bytes, count: int) -> Array:
         cursor, layout = Cursor(data), self._layout
         parts = [Cursor(cursor.counted()) for _ in self._backgrounds]
+        exact = Cursor(cursor.counted()) if self.missing else None
         cursor.finish()
         images = np.empty((count, *layout.image), self.dtype)
 
@@ -81,22 +91,50 @@ class CompressedStack(LazyStack):
         bands = zip(layout.bands, parts, self._backgrounds, strict=True)
         with single_blas_thread():
             map_threads(decode, bands, THREADS)
+        if exact is not None:
+            gaps, values = read_gaps(exact, images.shape, self.dtype)
+            images[gaps] = values
         return images
+
+    def gaps(self, index: int) -> Gaps:
+        """The missing pixels of one chunk."""
+        count = min(self.chunk, self.shape[0] - index * self.chunk)
+        with self._blaming(f"chunk {index}", "Restore it from a copy."):
+            cursor = Cursor(self._bytes(index))
+            *_, exact = (cursor.counted() for _ in range(len(self._backgrounds) + 1))
+            return read_gaps(Cursor(exact), (count, *self.shape[1:]), self.dtype)[0]
 
     @contextmanager
     def _blaming(self, part: str, advice: str) -> Iterator[None]:
         try:
             yield
-        except ValueError as error:
+        except (TypeError, ValueError) as error:
             cause = str(error).rstrip(".")
-            raise ValueError(
+            raise UnreadableError(
                 f"{self._file.path} is damaged in {part}: {cause}. {advice}"
             ) from error
 
 
-def open_compressed(path: StrPath) -> CompressedStack:
-    """Open a compressed file as a lazy stack, with its names, labels and pixel size."""
-    return CompressedStack(path)
+class _Mask(Source):
+    def __init__(self, images: Compressed) -> None:
+        super().__init__(images.shape, bool)
+        self._images, self.chunk = images, images.chunk
+
+    def read(self, span: slice) -> Array:
+        first, last = span.start // self.chunk, (span.stop - 1) // self.chunk
+        gaps = np.concat([self._images.gaps(index) for index in range(first, last + 1)])
+        return gaps[span.start - first * self.chunk :][: span.stop - span.start]
+
+
+def open_compressed(path: StrPath) -> Stack:
+    """Open a compressed file as a lazy stack, with its metadata."""
+    stamps = Stamps([as_path(path).absolute()])
+    source = Compressed(path)
+    stack = Stack(Guarded(source, as_path(path), stamps), source.metadata)
+    if source.missing not in ("mask", "array"):
+        return stack
+    mask = Guarded(_Mask(source), as_path(path), stamps)
+    return stack.annotated(missing=mask, is_masked_array=source.missing == "array")
 
 
 @overload
@@ -112,7 +150,7 @@ def decompress(
     """
     stack = open_compressed(path)
     if output is None:
-        return np.asarray(stack)
+        return as_given(stack[:], stack)
     from ..io.writing import write_stack
 
     write_stack(output, stack, overwrite=overwrite)

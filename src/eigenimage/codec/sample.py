@@ -1,10 +1,12 @@
 """The small sample that the encoder tries its choices on."""
 
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from .survey import Survey, read_run
+from ..core.survey import sample
+from .survey import Survey
 from .transform import LONGEST_SIDE, Array, even_side
 
 SAMPLE_VALUES = 2**17
@@ -36,18 +38,18 @@ def take_sample(found: Survey) -> Sample:
     patches = min(wanted, runs * (height // rows) * (width // columns))
     reads = min(runs, patches, 64, max(1, MOST_READ_VALUES // (run * height * row)))
 
-    pixels, means = [], []
-    for index, numbers in enumerate(np.array_split(np.arange(patches), reads)):
-        start = int((index + 0.5) / reads * runs) * run
-        images = read_run(found.stack, slice(start, start + run))
-        for number in numbers:
-            # The plastic number's sequence spreads any count of points evenly over a square.
-            window = _cut(0.7549 * number, height, rows), _cut(0.5698 * number, width, columns)
-            pixels.append(images[:, *window].copy())
-            means += [] if found.mean is None else [found.mean[:, *window]]
-    joined = np.concatenate(pixels)
+    # The plastic number's sequence spreads any count of points evenly over a square.
+    windows = {
+        int((index + 0.5) / reads * runs) * run: [
+            (_cut(0.7549 * n, height, rows), _cut(0.5698 * n, width, columns)) for n in numbers
+        ]
+        for index, numbers in enumerate(np.array_split(np.arange(patches), reads))
+    }
+    joined, means = np.concat(sample(found.stack, run, windows)), None
+    if found.mean is not None:
+        means = np.concat([found.mean[:, *at] for at in chain.from_iterable(windows.values())])
     median = float(np.quantile(joined.ravel()[::17].astype(float), 0.5, method="lower"))
-    return Sample(joined, np.concatenate(means) if means else None, run, median)
+    return Sample(joined, means, run, median)
 
 
 def _cut(turns: float, size: int, length: int) -> slice:

@@ -80,6 +80,10 @@ class Cursor:
             raise ValueError("a stream holds the wrong numbers")
         return numbers
 
+    @property
+    def is_finished(self) -> bool:
+        return self._position == len(self._data)
+
     def finish(self) -> None:
         if self._position != len(self._data):
             raise ValueError("it has bytes left over")

@@ -2,13 +2,16 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..core.arrays import numpy_dtype, to_host
-from ..core.blocks import map_blocks
-from ..core.stack import Stack, read
+from ..core.gaps import Gaps, inpainted
+from ..core.missing import Filler, Gapped, filled
+from ..core.pixels import to_dtype
+from ..core.stack import Stack
+from ..core.survey import summarise
 from .header import LARGEST_MEAN, exact_range
 from .transform import Array
 
@@ -16,6 +19,11 @@ from .transform import Array
 @dataclass(frozen=True)
 class Survey:
     stack: Stack
+    """With stand-ins for any missing pixels."""
+    gapped: Gapped | None
+    """The images as they are, if any pixels are missing."""
+    stand_ins: Filler
+    valid_share: float
     dtype: np.dtype[Any]
     low: Any
     high: Any
@@ -39,31 +47,35 @@ class Survey:
         return self.is_ordinary and self.span > 0
 
 
-def read_run(stack: Stack, span: slice) -> Array:
-    """These images, with a channel axis, in the machine's byte order."""
-    images = to_host(read(stack, span))
-    images = images.astype(images.dtype.newbyteorder("="), copy=False)
-    return images if images.ndim == 4 else images[..., None]
-
-
 def survey(stack: Stack) -> Survey:
-    count, image = stack.shape[0], stack.shape[1:]
-    mean = np.zeros(image) if count > 1 and math.prod(image) <= LARGEST_MEAN else None
-    low, high, whole = math.inf, -math.inf, True
-    for block in map_blocks(to_host, stack):
-        low, high = min(low, block.min().item()), max(high, block.max().item())
-        whole = whole and _is_whole(block)
-        if mean is not None:
-            with np.errstate(over="ignore", invalid="ignore"):  # Such pixels are not ordinary.
-                mean += block.sum(axis=0, dtype=float) if len(block) > 1 else block[0]
-    if mean is not None:
+    image = stack.shape[1:]
+    found = summarise(stack, by_pixel=len(stack) > 1 and math.prod(image) <= LARGEST_MEAN)
+    valid_share = 1 - found.missing / math.prod(stack.shape)
+    low, high = (found.low, found.high) if valid_share else (0, 0)
+    mean = None
+    if found.total is not None and valid_share:
         # Sums of large numbers with a tiny range round to beyond that range.
-        mean = np.clip(mean / count, float(low), float(high)).reshape(1, *image[:2], -1)
-    return Survey(stack, numpy_dtype(stack).newbyteorder("="), low, high, mean, whole)
+        mean = np.clip(found.mean, float(low), float(high))
+    stand_ins = partial(_stand_ins, mean, low, high, found.is_whole)
+    return Survey(
+        stack=filled(stack, stand_ins, dtype=stack.dtype)
+        if found.missing
+        else stack.annotated(missing=None),
+        gapped=Gapped(stack) if found.missing else None,
+        stand_ins=stand_ins,
+        valid_share=valid_share,
+        dtype=stack.dtype,
+        low=low,
+        high=high,
+        mean=None if mean is None else mean.reshape(1, *image[:2], -1),
+        whole=found.is_whole,
+    )
 
 
-def _is_whole(block: Array) -> bool:
-    if block.dtype.kind != "f":
-        return True
-    # No whole number would bring back a −0.
-    return bool((block == np.rint(block)).all() and not np.signbit(block[block == 0]).any())
+def _stand_ins(
+    mean: Array | None, low: Any, high: Any, whole: bool, block: Array, gaps: Gaps
+) -> Array:
+    """Values for missing pixels that cost few bits, and stay within the range of the others."""
+    guess = inpainted(block, gaps) if mean is None else mean
+    guess = to_dtype(np.rint(guess) + 0.0 if whole else guess, block.dtype)
+    return np.where(gaps, guess.clip(low, high).astype(block.dtype), block)

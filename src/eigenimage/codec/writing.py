@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
 from ..core.quality import decibels
-from ..io.atomic import StrPath
 from ..io.container import Member, container_size, write_container
+from ..io.paths import StrPath
 from . import header
 from .bands import Scheme
 from .passes import Pass
@@ -51,9 +51,15 @@ class Writer:
     path: StrPath
     overwrite: bool
     data_range: float
-    notes: dict[str, Any]
-    """Names, labels and pixel size."""
     written: Compression | None = None
+
+    @cached_property
+    def notes(self) -> dict[str, Any]:
+        facts, gapped = self.found.stack.metadata, self.found.gapped
+        if gapped is None:
+            return facts.notes
+        kind = "values" if len(gapped.inputs) == 1 else "array" if facts.is_masked_array else "mask"
+        return facts.notes | {"missing": kind}
 
     @property
     def pixel_bytes(self) -> int:
@@ -63,7 +69,9 @@ class Writer:
         """From an error in units of the stack's range."""
         if not squared_error:
             return math.inf
-        mean = squared_error / images / math.prod(self.found.stack.shape[1:])
+        mean = (
+            squared_error / images / math.prod(self.found.stack.shape[1:]) / self.found.valid_share
+        )
         return decibels(mean, self.data_range) - 20 * math.log10(self.found.span)
 
     def write(
@@ -75,23 +83,30 @@ class Writer:
         """Encode the stack. If the result is wanted, keep the file and record it in `written`."""
         work = Pass(self.found, scheme, max_error)
         meta = {**header.describe(work.layout, scheme), **self.notes}
-        results = []
+        results, version = [], 2 if self.found.gapped else 1
 
-        def members() -> Iterator[Member]:
+        def members(chunks: Iterator[bytes]) -> Iterator[Member]:
             model, names = work.model(), list(map(str, range(len(work.layout.chunks))))
             yield header.MODEL, model
-            yield from zip(names, work.encode(work.layout.chunks), strict=True)
+            yield from zip(names, chunks, strict=True)
             loss = self._loss(work)
             meta["summary"] = _summary(loss, work)
             frame = [(header.MODEL, model), *((name, b"") for name in names)]
-            size = container_size(header.KIND, meta, frame) + work.tally.bytes
+            size = container_size(header.KIND, meta, frame, version) + work.tally.bytes
             results.append(self._sized(loss, size))
             if not wanted(results[0]):
                 raise _Unwanted
 
-        with suppress(_Unwanted):
-            write_container(self.path, header.KIND, meta, members(), overwrite=self.overwrite)
-            self.written = self._sized(results[0], Path(self.path).stat().st_size)
+        with suppress(_Unwanted), work.encode(self.found, work.layout.chunks) as chunks:
+            write_container(
+                self.path,
+                header.KIND,
+                meta,
+                members(chunks),
+                overwrite=self.overwrite,
+                version=version,
+            )
+            self.written = results[0]
         return self.written or results[0]
 
     def _loss(self, work: Pass) -> Compression:

@@ -1,21 +1,53 @@
-"""One way to handle NumPy, PyTorch, CuPy and Dask arrays, importing none that is not in use."""
+"""One way to handle NumPy, PyTorch and CuPy arrays, importing none that is not in use."""
 
 import os
 import sys
-from typing import Any, TypeAlias
+from typing import Any, Protocol, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-Array: TypeAlias = Any
-"""An array of any library that follows the Array API."""
-
 Floats: TypeAlias = NDArray[np.float64]
 
 
-def is_dask(value: object) -> bool:
-    module = sys.modules.get("dask.array")
-    return module is not None and isinstance(value, module.Array)
+class Shaped(Protocol):
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> Any: ...
+
+
+class Array(Shaped, Protocol):
+    """What we use of an array of NumPy, PyTorch, CuPy or any library that follows the Array API."""
+
+    @property
+    def ndim(self) -> int: ...
+    @property
+    def device(self) -> Any: ...
+    @property
+    def mT(self) -> Self: ...
+    def __getitem__(self, index: Any, /) -> Self: ...
+    def __setitem__(self, index: Any, value: Any, /) -> None: ...
+    def __float__(self) -> float: ...
+    def __neg__(self) -> Self: ...
+    def __add__(self, other: Any, /) -> Self: ...
+    def __sub__(self, other: Any, /) -> Self: ...
+    def __mul__(self, other: Any, /) -> Self: ...
+    def __matmul__(self, other: Any, /) -> Self: ...
+
+
+A = TypeVar("A", bound=Array)
+
+
+class Namespace(Protocol):
+    """The Array API's functions. Those that keep an array's library say so."""
+
+    def reshape(self, array: A, shape: tuple[int, ...], /) -> A: ...
+    def permute_dims(self, array: A, axes: tuple[int, ...], /) -> A: ...
+    def sum(self, array: A, /, **options: Any) -> A: ...
+    def astype(self, array: A, dtype: Any, /, copy: bool = True) -> A: ...
+    def asarray(self, values: Any, /, **options: Any) -> Array: ...
+    def __getattr__(self, name: str) -> Any: ...
 
 
 def is_device_array(value: object) -> bool:
@@ -23,16 +55,16 @@ def is_device_array(value: object) -> bool:
     return not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__")
 
 
-def namespace(array: Array) -> Any:
+def namespace(array: Array) -> Namespace:
     """The Array API functions for this array."""
     if not is_device_array(array):
-        return np
+        return cast(Namespace, np)
     from array_api_compat import array_namespace
 
-    return array_namespace(array)
+    return cast(Namespace, array_namespace(array))
 
 
-def to_host(array: Array) -> NDArray[Any]:
+def to_host(array: Any) -> NDArray[Any]:
     """The array in NumPy, copied off its device if need be."""
     if not is_device_array(array):
         return np.asarray(array)
@@ -45,14 +77,14 @@ def to_host(array: Array) -> NDArray[Any]:
     return np.asarray(array.get()) if is_cupy_array(array) else np.from_dlpack(array, device="cpu")
 
 
-def beside(values: Array, other: Array) -> Array:
+def beside(values: Array, other: A) -> A:
     """The values in the library, on the device and in the dtype of `other`."""
     if not is_device_array(other):
-        return np.asarray(to_host(values), dtype=other.dtype)
+        return cast(A, np.asarray(to_host(values), dtype=other.dtype))
     if isinstance(values, np.ndarray):
         # PyTorch takes neither read-only nor reversed arrays, and Apple's GPUs take no float64.
         values = values.astype(numpy_dtype(other), order="C")
-    return namespace(other).asarray(values, dtype=other.dtype, device=other.device)
+    return cast(A, namespace(other).asarray(values, dtype=other.dtype, device=other.device))
 
 
 def moved_to(values: NDArray[Any], other: Array) -> Array:
@@ -63,8 +95,9 @@ def moved_to(values: NDArray[Any], other: Array) -> Array:
 
 
 def has_float64(array: Array) -> bool:
-    xp = namespace(array)
-    return xp is np or "float64" in xp.__array_namespace_info__().dtypes(device=array.device)
+    if not is_device_array(array):
+        return True
+    return "float64" in namespace(array).__array_namespace_info__().dtypes(device=array.device)
 
 
 def in_float64(values: Array, copy: bool = False) -> Array:
@@ -75,7 +108,7 @@ def in_float64(values: Array, copy: bool = False) -> Array:
     return xp.astype(values, xp.float64, copy=copy)
 
 
-def numpy_dtype(array: Array) -> np.dtype[Any]:
+def numpy_dtype(array: Shaped) -> np.dtype[Any]:
     """The NumPy dtype that holds this array's values."""
     if isinstance(array.dtype, np.dtype):
         return array.dtype
@@ -83,28 +116,30 @@ def numpy_dtype(array: Array) -> np.dtype[Any]:
     return np.dtype("float32" if name == "bfloat16" else name)
 
 
-def float_dtype(array: Array) -> np.dtype[Any]:
+def float_dtype(array: Shaped) -> np.dtype[Any]:
     """The dtype of results: float32 where that holds every pixel exactly, else float64."""
     exact = np.can_cast(numpy_dtype(array), np.float32)
     return np.dtype(np.float32 if exact else np.float64)
 
 
-def centred(block: Array, origin: Array, dtype: DTypeLike | None = None) -> Array:
+def centred(block: A, origin: Array, dtype: DTypeLike | None = None) -> A:
     """`block − origin` as a new contiguous array, by default in the block's `float_dtype`."""
     xp = namespace(block)
     floats = getattr(xp, np.dtype(dtype or float_dtype(block)).name)
-    if xp is np:
-        values = block.astype(floats, order="C")
+    values: A
+    if isinstance(block, np.ndarray):
+        values = cast(A, block.astype(floats, order="C"))
     elif _is_torch(block) and block.dtype != xp.bool:  # cast, permute and subtract in one pass
         values = xp.empty(block.shape, dtype=floats, device=block.device)
-        return xp.sub(block, beside(origin, values), out=values)
+        xp.sub(block, beside(origin, values), out=values)
+        return values
     else:
         values = xp.reshape(xp.astype(xp.reshape(block, (-1,)), floats), block.shape)
     values -= beside(origin, values)
     return values
 
 
-def matmul(left: Array, right: Array) -> Array:
+def matmul(left: A, right: Array) -> A:
     """left @ right in the precision of their dtype, whatever the user lets a GPU round away."""
     if _is_torch(left):
         from .torch_precision import full_precision
@@ -126,17 +161,3 @@ def leaves_float32(images: Array, squares: Array) -> bool:
 def _is_torch(array: Array) -> bool:
     module = sys.modules.get("torch")
     return module is not None and isinstance(array, module.Tensor)
-
-
-def require_memory(size: int, purpose: str, advice: str) -> None:
-    """Refuse a job before it allocates `size` bytes that the machine does not have."""
-    if size < 2**28:
-        return
-    import psutil
-
-    free = psutil.virtual_memory().available
-    if size > free:
-        raise MemoryError(
-            f"{purpose} would need {size / 1e9:,.1f} GB of memory, "
-            f"but {free / 1e9:,.1f} GB is free. {advice}"
-        )

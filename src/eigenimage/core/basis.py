@@ -3,27 +3,34 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import kernel
 from .arrays import (
     Array,
     Floats,
     float_dtype,
-    is_dask,
-    namespace,
 )
-from .blocks import collect, derive, is_on_device, reshaped
+from .blocks import handed_back, reshaped, with_source
+from .completion import completed
+from .door import as_stack
 from .fold import NO_FOLD, Fold
+from .gaps import Gaps
+from .missing import Filler, complete, filled
 from .moments import Moments
+from .pixels import Pixels
 from .projector import Projector, Step
+from .sizes import size_text
+from .sources import Mapped
 from .spectrum import Axes
-from .stack import Stack, as_stack, read, read_finite, size_text
+from .stack import Stack
 
 KERNEL_GAIN = 64
 """The kernel saves as much on projecting a pixel as on this many products of a scatter."""
+_CACHED = ("_projectors", "filler")
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +38,7 @@ class History:
     """What a fit goes on from: the moments, or the images themselves while they are smaller."""
 
     moments: Moments | None = None
-    images: Array | None = None
+    images: NDArray[Any] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +61,8 @@ class Basis:
     sweeps: int = 0
     converged: bool = True
     history: History | None = None
+    unseen: Gaps | None = None
+    """The pixels that were missing in every image fitted, and so are taken as missing in any."""
 
     @property
     def left(self) -> Floats | None:
@@ -119,25 +128,32 @@ class Basis:
         return replace(self, left_axes=left, right_axes=right, second=None, share=math.nan)
 
     def without_history(self) -> "Basis":
-        """All that it takes to use the basis: what a cluster's workers are sent."""
         return replace(self, history=None)
 
     def checked(self, images: Any) -> Stack:
         """The images as a stack, if they have the size of those fitted."""
         return _checked(images, self.mean.shape, "images")
 
-    def project(self, images: Any, *, lazy: bool = False) -> Array:
-        """The coefficient matrices, (n, p, q), or (n, p, q, c) in colour."""
-        return self._map(Projector.project, self.checked(images), self.coefficient_shape, lazy)
+    def completed(self, images: Any) -> Stack:
+        """The images, with what this basis expects in their missing pixels."""
+        return filled(self.checked(images), self.filler, self.unseen)
 
-    def restore(self, coefficients: Any, *, lazy: bool = False) -> Array:
+    @cached_property
+    def filler(self) -> Filler:
+        return _Completer(self.without_history())
+
+    def project(self, images: Any, *, lazy: bool = False) -> Any:
+        """The coefficient matrices, (n, p, q), or (n, p, q, c) in colour."""
+        return self._map(Projector.project, self.completed(images), self.coefficient_shape, lazy)
+
+    def restore(self, coefficients: Any, *, lazy: bool = False) -> Any:
         """The images that these coefficient matrices stand for."""
-        coefficients = _checked(coefficients, self.coefficient_shape, "coefficients")
+        coefficients = complete(_checked(coefficients, self.coefficient_shape, "coefficients"))
         return self._map(Projector.restore, coefficients, self.mean.shape, lazy)
 
-    def reconstruct(self, images: Any, *, lazy: bool = False) -> Array:
+    def reconstruct(self, images: Any, *, lazy: bool = False) -> Any:
         """Project and restore: floats, not clipped."""
-        return self._map(Projector.reconstruct, self.checked(images), self.mean.shape, lazy)
+        return self._map(Projector.reconstruct, self.completed(images), self.mean.shape, lazy)
 
     def pictures(self, rows: int, columns: int) -> Floats:
         """What each leading coefficient stands for: the eigenimages l_i r_jᵀ.
@@ -154,50 +170,78 @@ class Basis:
         patterns: Floats = self._about_zero().restore(coefficients)
         return patterns
 
-    def _about_zero(self) -> "Basis":
-        second = self.second and self.second._about_zero()
-        return replace(self, mean=np.zeros(self.mean.shape[:2]), second=second)
+    def _about_zero(self, channels: tuple[int, ...] = ()) -> "Basis":
+        second = self.second and self.second._about_zero(channels)
+        mean = np.broadcast_to(0.0, (*self.mean.shape[:2], *channels))
+        return replace(self, mean=mean, second=second, unseen=None)
 
     def projector(self, stack: Stack) -> Projector:
         """This basis in the floats, on the device and by the route that suit the stack."""
-        dtype = float_dtype(stack)
-        if is_on_device(stack):
-            first = read(stack, slice(0, 1))
-            xp = namespace(first)
-            return Projector(self, xp.empty(0, dtype=getattr(xp, dtype.name), device=first.device))
-        shape = (stack.shape[0], *self.mean.shape)
+        like = stack.executor.place(np.empty(0, float_dtype(stack)))
         # With folded lines or many components, the products are large and BLAS is as fast.
-        suits = (
-            self.fold.r == 1
-            and min(self.mean.shape[:2]) > 1
-            and max(len(axes.energies) for axes in self.sides) <= 64
-        )
-        key = dtype, suits and kernel.repays(shape, KERNEL_GAIN)
+        ranks = [len(axes.energies) for axes in self.sides]
+        suits = self.fold.r == 1 and min(self.mean.shape[:2]) > 1 and max(ranks) <= 64
+        repays = kernel.repays((len(stack), *self.mean.shape), KERNEL_GAIN)
+        compiled = suits and repays and isinstance(like, np.ndarray)
+        key = type(like), str(like.device), like.dtype, compiled
         if key not in self._projectors:
-            self._projectors[key] = Projector(self, np.empty(0, dtype), compiled=key[1])
+            self._projectors[key] = self._projector(like, compiled)
         return self._projectors[key]
 
+    def _projector(self, like: Array, compiled: bool = False) -> Projector:
+        second = self.second._projector(like) if self.second else None
+        return Projector(self.mean, self.fold, self.left, self.right, second, like, compiled)
+
     @cached_property
-    def _projectors(self) -> dict[tuple[np.dtype[Any], bool], Projector]:
+    def _projectors(self) -> dict[tuple[object, ...], Projector]:
         return {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_projectors"}
+        """A pickle is passed around as a model, so no training image may travel in it."""
+        state = {name: value for name, value in vars(self).items() if name not in _CACHED}
+        holds_images = self.history and self.history.images is not None
+        return state | {"history": None} if holds_images else state
 
-    def _map(self, step: Step, stack: Stack, shape: tuple[int, ...], lazy: bool) -> Array:
-        projector = self.projector(stack)
-        if isinstance(stack, np.ndarray) and len(stack) <= projector.piece and not lazy:
+    def __deepcopy__(self, memo: object) -> "Basis":
+        return self  # it never changes, and a copy must go on learning as the original does
+
+    def _map(self, step: Step, stack: Stack, shape: tuple[int, ...], lazy: bool) -> Any:
+        projector, source = self.projector(stack), stack.source
+        if source.is_resident and len(stack) <= projector.piece and not lazy:
             # One piece needs no threads, whose set-up would double its time.
-            return np.ascontiguousarray(step(projector, read_finite(stack, slice(None))))
-        mapped = derive(stack, partial(step, projector), shape, float_dtype(stack), projector.piece)
-        return mapped if lazy or is_dask(mapped) else collect(mapped)
+            result = step(projector, source.read(slice(0, len(stack))), None)
+            return np.ascontiguousarray(result) if isinstance(result, np.ndarray) else result
+        mapped = Mapped(
+            source, partial(step, projector), shape, float_dtype(stack), projector.piece
+        )
+        return handed_back(with_source(stack, mapped), lazy)
+
+
+@dataclass(frozen=True, eq=False)
+class _Completer:
+    """A basis as a `Filler`. It prepares nothing until a gap is met."""
+
+    basis: Basis
+
+    def __call__(self, block: Pixels, gaps: Gaps) -> Pixels:
+        basis, kept = self.basis, math.prod(self.basis.coefficient_shape)
+        # The variance of a pixel's noise, over that of a coefficient.
+        one_sided = min(axes.energies.sum() for axes in basis.sides) / (basis.energy or 1)
+        share = max(one_sided if math.isnan(basis.share) else basis.share, 0.01)
+        ridge = (1 - share) / share * kept / max(1, basis.mean.size - kept)
+        projector = self._about_zero.projector(as_stack(block))
+        return completed(basis.mean, projector, max(ridge, 1e-6), block, gaps)
+
+    @cached_property
+    def _about_zero(self) -> Basis:
+        return self.basis._about_zero(self.basis.mean.shape[2:])
 
 
 def _checked(given: Any, shape: tuple[int, ...], what: str) -> Stack:
     stack = as_stack(given)
     found = tuple(stack.shape[1:])
     if found == (*shape, 1) or (*found, 1) == shape:  # most files drop a single channel's axis
-        return cast(Stack, reshaped(stack, shape))
+        return reshaped(stack, shape)
     if found != shape:
         raise ValueError(
             f"These {what} are {size_text(found)}, "

@@ -1,250 +1,200 @@
-"""Work on a stack a block at a time. Threads, devices and clusters differ only here."""
+"""Work on a stack a block at a time, by whichever executor it has."""
 
 import math
 import operator
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial, reduce
-from typing import Any, TypeAlias, TypeVar, cast
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from .arrays import Array, is_dask, is_device_array, namespace, require_memory, to_host
-from .progress import tracked
-from .stack import Stack, images_in, is_resident, read, read_finite, spans
-from .threads import MOST_THREADS, blas_threads_for, stream_threads, thread_count
+from .arrays import Array, moved_to, namespace, to_host
+from .gaps import looks_complete, may_have_gaps
+from .metadata import Metadata
+from .missing import MissingPixelsError, find_gaps
+from .preparation import Preparation
+from .sizes import BLOCK_PIXELS, THREAD_BUDGET, is_small
+from .sources import Derived, Indexed, Mapped, Repeated, Run, Source
+from .stack import Stack
+from .threads import blas_threads_for, thread_count
 
 T = TypeVar("T")
 Terms: TypeAlias = Sequence[Array]
 
-CACHE_PIXELS = 2**18
-"""A piece that stays in the cache, as floats, between one product and the next."""
-BLOCK_PIXELS = 2**20
-"""A block, which one thread reads and works through."""
-DEVICE_PIXELS = 2**26
-"""A block on a device: large enough to hide the cost of launching kernels."""
-THREAD_BUDGET = 128 * 2**20
-"""The bytes that all threads' blocks and results may take together."""
+
+def blocks_of(stack: Stack, pixels: int = 0) -> list[slice]:
+    """The spans of the stack's blocks, each of at least about `pixels`."""
+    return stack.source.blocks(stack.source.block_size(max(pixels, stack.executor.block_pixels)))
 
 
-# glibc hands freed pieces back to the kernel, and faults them in again, at a third of a fit's time.
-# It stops once it has seen a larger array freed (mallopt(3), M_MMAP_THRESHOLD).
-np.empty(30 * 2**20, np.uint8)
+def stream_blocks(
+    function: Callable[[Array], T], stack: Stack
+) -> AbstractContextManager[Iterator[T]]:
+    """`function` of each block, in order, computed a little ahead of its reader."""
+    return stack.executor.map(partial(_of_block, function), stack.source, blocks_of(stack))
 
 
-def block_size(stack: Stack, pixels: int = BLOCK_PIXELS) -> int:
-    """The images in a block: about `pixels`, and a whole number of the stack's own chunks."""
-    if isinstance(stack, Derived):
-        growth = math.prod(stack.shape) / math.prod(stack.source.shape)
-        return block_size(stack.source, int(pixels / max(1, growth)))
-    size = images_in(max(pixels, DEVICE_PIXELS) if is_device_array(stack) else pixels, stack.shape)
-    chunk = getattr(stack, "chunk", None)
-    if isinstance(chunk, int) and chunk > 1:  # in PyTorch and xarray it is a method
-        return max(1, size // chunk) * chunk
-    # Equal blocks, a power of two of them, keep the threads busy to the end.
-    blocks = 1 << (math.ceil(stack.shape[0] / size) - 1).bit_length()
-    return max(1, math.ceil(stack.shape[0] / blocks))
-
-
-def pieces(block: Array, size: int | None = None) -> list[slice]:
-    """Cut a block into runs of `size`, cache-sized by default. A device is fastest on the whole."""
-    count = block.shape[0]
-    return spans(
-        count, count if is_device_array(block) else size or images_in(CACHE_PIXELS, block.shape)
-    )
-
-
-def _threads(stack: Stack, held: int) -> int:
-    """As many as can each hold this many bytes."""
-    most = getattr(_origin(stack), "most_threads", MOST_THREADS)
-    return 1 if is_device_array(_origin(stack)) else min(most, max(1, THREAD_BUDGET // held))
-
-
-def _map_spans(
-    function: Callable[[slice], T], stack: Stack, size: int | None = None, held: int = 0
-) -> Iterator[T]:
-    size = size or block_size(stack)
-    held += BLOCK_PIXELS if isinstance(stack, np.ndarray) else size * math.prod(stack.shape[1:]) * 4
-    blocks = spans(stack.shape[0], size)
-    with stream_threads(function, blocks, _threads(stack, held)) as results:
-        yield from tracked(results, len(blocks))
-
-
-def read_blocks(stack: Stack) -> Iterator[NDArray[Any]]:
-    """Yield the images as NumPy blocks, in order, reading a little ahead."""
-    if is_dask(stack):
-        from .cluster import computed_chunks
-
-        return computed_chunks(stack)
-    return _map_spans(lambda span: to_host(read(stack, span)), stack)
-
-
-def map_blocks(function: Callable[[Array], T], stack: Stack) -> Iterator[T]:
-    """Yield `function(block)` for blocks of finite images, in order, on threads."""
-    return _map_spans(lambda span: function(read_finite(stack, span)), stack)
-
-
-def _add(left: Terms, right: Terms) -> Terms:
-    return list(map(operator.add, left, right))
-
-
-def _add_in_place(left: Terms, right: Terms) -> Terms:
-    return list(map(operator.iadd, left, right))
+def map_blocks(function: Callable[[Array], T], stack: Stack) -> list[T]:
+    with stream_blocks(function, stack) as results:
+        return list(results)
 
 
 def sum_blocks(
-    function: Callable[[Array], Terms],
-    stack: Stack,
-    *,
-    result_size: int = 0,
-    first: int = 0,
+    function: Callable[[Array], Terms], stack: Stack, result_size: int = 0
 ) -> list[NDArray[Any]]:
-    """Add up, term by term, the new arrays that `function` gives for each block.
+    """Add up, term by term, the new arrays that `function` gives for each block of complete images.
 
     `result_size` is about how many numbers a block gives: large results call for larger blocks
-    and fewer threads. `first` is the number by which errors call the first image.
+    and fewer threads.
     """
-    if is_dask(stack):
-        from .cluster import sum_chunks
-
-        return sum_chunks(partial(sum_blocks, function, result_size=result_size), _add, stack)
-
-    def terms(span: slice) -> Terms:
-        # NaN and infinity spread to the sums, which are far quicker to check than the pixels.
-        with np.errstate(invalid="ignore"):
-            result = function(read(stack, span))
-        xp = namespace(result[0])
-        if not xp.all(xp.isfinite(result[0])):
-            read_finite(stack, span, first)
-        return result
-
-    share = -(-stack.shape[0] // min(thread_count(), _threads(stack, 1 + 32 * result_size)))
-    most = 64 * BLOCK_PIXELS if is_resident(stack) else 8 * BLOCK_PIXELS
-    pixels = min(128 * result_size, most, share * math.prod(stack.shape[1:]))
-    size = block_size(stack, max(BLOCK_PIXELS, pixels))
-    results = _map_spans(terms, stack, size, held=32 * result_size)
+    most = max(1, THREAD_BUDGET // (32 * result_size + 1))
+    each_thread = math.ceil(len(stack) / min(most, thread_count())) * math.prod(stack.shape[1:])
+    pixels = min(
+        128 * result_size, each_thread, BLOCK_PIXELS * (64 if stack.source.is_resident else 8)
+    )
+    task = partial(_complete_terms, function, stack.metadata.names)
     with blas_threads_for(result_size):
-        return [to_host(term) for term in reduce(_add_in_place, results)]
-
-
-@dataclass(frozen=True, eq=False)
-class Derived:
-    """A lazy stack whose images are `function` of the blocks of another."""
-
-    source: Stack
-    function: Callable[[Array], Array]
-    image_shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-    piece: int | None = None
-    """The most images that `function` should be given at once, for them to stay in the cache."""
-    first: int = 0
-    """The number by which errors call the source's first image."""
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (len(self), *self.image_shape)
-
-    def __len__(self) -> int:
-        return self.source.shape[0]
-
-    def __getitem__(self, index: int | slice) -> Array:
-        if isinstance(index, slice):
-            results = list(self.pieces(index))
-            return namespace(results[0]).concat(results) if len(results) > 1 else results[0]
-        index = range(len(self))[index]
-        return self[index : index + 1][0, ...]
-
-    def pieces(self, span: slice) -> Iterator[Array]:
-        block = read_finite(self.source, span, self.first)
-        if self.piece is None or is_device_array(block) or not len(block):
-            yield self.function(block)
-        else:
-            yield from (self.function(block[part]) for part in spans(len(block), self.piece))
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.asarray(to_host(collect(self)), dtype)
+        sums = stack.executor.sum(task, _add, stack.source, blocks_of(stack, pixels), most)
+    return [to_host(term) for term in sums]
 
 
 def derive(
     stack: Stack,
     function: Callable[[Array], Array],
-    image_shape: tuple[int, ...],
-    dtype: DTypeLike,
-    piece: int | None = None,
+    image_shape: tuple[int, ...] | None = None,
+    dtype: DTypeLike | None = None,
 ) -> Stack:
-    """`function` of every block, lazily: a Dask array for a Dask array, else a `Derived`."""
-    lazy = partial(
-        Derived, function=function, image_shape=image_shape, dtype=np.dtype(dtype), piece=piece
+    """The lazy stack of `function` of every block, by default of the same shape and dtype."""
+    shape = stack.shape[1:] if image_shape is None else image_shape
+    dtype = stack.dtype if dtype is None else dtype
+    return with_source(stack, Mapped(stack.source, partial(_ignoring_out, function), shape, dtype))
+
+
+def with_source(stack: Stack, source: Source) -> Stack:
+    """Images computed from the stack's, with as much of its metadata as still holds."""
+    same_pixels = source.shape[1:3] == stack.shape[1:3]
+    return Stack(
+        source, stack.metadata if same_pixels else stack.metadata.without_geometry(), stack.executor
     )
-    if is_dask(stack):
-        from .cluster import map_chunks
-
-        mapped: Stack = map_chunks(
-            lambda chunk, first: collect(lazy(chunk, first=first)), stack, image_shape, dtype
-        )
-        return mapped
-    return lazy(stack)
 
 
-def _origin(stack: Stack) -> Stack:
-    return _origin(stack.source) if isinstance(stack, Derived) else stack
+def part_of(stack: Stack, span: slice) -> Stack:
+    """A run of the images, for work that needs none of their metadata but the mask."""
+    whole = span == slice(0, len(stack))
+    mask = stack.metadata.missing
+    facts = Metadata(missing=mask and Run(mask, span))
+    return stack if whole else Stack(Run(stack.source, span), facts, stack.executor)
 
 
-def is_on_device(stack: Stack) -> bool:
-    origin = _origin(stack)
-    return is_device_array(origin) or type(origin).__name__ == "OnDevice"
+def paired(first: Stack, second: Stack) -> Stack:
+    """Two stacks as the `inputs` of one source, with an executor that can read both."""
+    executor = max(first.executor, second.executor, key=lambda each: each.precedence)
+    return Stack(
+        Derived(first.shape, first.dtype, first.source, second.source), first.metadata, executor
+    )
 
 
-def collect(stack: Stack) -> Array:
-    """The whole stack as one array, on the device that its images came from."""
-    if is_resident(stack):
+def on_host(stack: Stack) -> Stack:
+    """The same images in NumPy blocks of the machine's byte order."""
+    return replace(derive(stack, _native), executor=stack.executor.on_host)
+
+
+def reshaped(stack: Stack, shape: tuple[int, ...]) -> Stack:
+    """Each image in another shape."""
+    if stack.shape[1:] == shape:
         return stack
-    if is_device_array(_origin(stack)):
-        blocks = spans(stack.shape[0], block_size(stack))
-        return namespace(_origin(stack)).concat([stack[span] for span in blocks])
-    require_memory(
-        math.prod(stack.shape) * stack.dtype.itemsize,
-        f"An array shaped {stack.shape}",
-        "Stream it to a file with lazy=True and write_stack, or work on fewer images at a time.",
+    mask, stack = (
+        stack.metadata.missing,
+        stack.annotated(missing=None) if stack.metadata.missing else stack,
     )
-    if is_dask(stack):
-        return np.asarray(stack)
-    whole = np.empty(stack.shape, stack.dtype)
-
-    def fill(span: slice) -> None:
-        start = span.start
-        for part in stack.pieces(span) if isinstance(stack, Derived) else [read(stack, span)]:
-            whole[start : (start := start + len(part))] = to_host(part)
-
-    deque(_map_spans(fill, stack), maxlen=0)
-    return whole
+    if stack.source.is_resident:
+        result = with_source(stack, Indexed(_reshape(shape, load(stack))))
+    else:
+        result = derive(stack, partial(_reshape, shape), shape)
+    return result.annotated(missing=reshaped(Stack(mask), shape).source) if mask else result
 
 
-def is_small(stack: Stack) -> bool:
-    """Whether another pass over the stack, once it is in memory, takes mere milliseconds."""
-    return math.prod(stack.shape) <= 8 * BLOCK_PIXELS
+def prepare(stack: Stack, preparation: Preparation) -> Stack:
+    """The images turned grey or resized as `preparation` asks, if they are not yet."""
+    shape = preparation.shape_of(stack.shape)
+    if shape == stack.shape:
+        return stack
+    changes: dict[str, Any] = {"preparation": preparation, "origin": stack.metadata.origin}
+    if stack.pixel_size:
+        changes["pixel_size"] = np.divide(stack.shape[1:3], shape[1:3]) * stack.pixel_size
+    if preparation.grey:
+        changes |= {"channel_names": None, "rgb": None}
+    if mask := stack.metadata.missing:
+        changes["missing"] = prepared_mask(mask, preparation)
+        stack = stack.annotated(missing=None)
+    return derive(stack, partial(_prepared, preparation), shape[1:]).annotated(**changes)
+
+
+def prepared_mask(mask: Source, preparation: Preparation) -> Source:
+    shape = preparation.shape_of(mask.shape)
+    if isinstance(mask, Repeated):
+        return Repeated(preparation.touched_by(mask.image[None])[0], shape[0])
+    return derive(Stack(mask), preparation.touched_by, shape[1:]).source
+
+
+def load(stack: Stack) -> Array:
+    """The whole stack as one array, on the device that its images lie on."""
+    if stack.source.is_resident:
+        return stack.source.read(slice(0, len(stack)))
+    return stack.executor.load(stack.source)
+
+
+def handed_back(stack: Stack, lazy: bool = False) -> Any:
+    """A result as the user gets it: the kind of array that came in, or if `lazy` the stack."""
+    if stack.source.is_resident and not lazy:
+        return load(stack)
+    return stack.executor.result(stack.source, stack if lazy else None)
 
 
 def held_if_small(stack: Stack) -> Stack:
-    """The stack in memory if it is small, so that its files are read only once."""
-    if hasattr(stack, "device") or not is_small(stack):
+    """The stack in memory if it is small, so that it is read or computed only once."""
+    if stack.source.is_resident or not is_small(stack.shape):
         return stack
-    return cast(Stack, cast(Any, stack).persist() if is_dask(stack) else gather(stack))
+    return Stack(Indexed(load(stack)), stack.metadata, stack.executor.in_process)
 
 
-def gather(stack: Stack) -> Array:
-    """The stack's images, which must be finite, as one array."""
-    if is_resident(stack):
-        return read_finite(stack, slice(None))
-    return collect(derive(stack, lambda block: block, stack.shape[1:], stack.dtype))
+def _complete_terms(
+    function: Callable[[Array], Terms], names: Sequence[str] | None, source: Source, span: slice
+) -> Terms:
+    # NaN, infinity and fill values spread to the sums, which are far quicker to check.
+    block = source.read(span)
+    with np.errstate(invalid="ignore", over="ignore"):
+        terms = function(block)
+    is_suspect = may_have_gaps(source.dtype) and not looks_complete(terms[0])
+    if is_suspect and find_gaps(block, span, names) is not None:
+        raise MissingPixelsError("Some pixels are missing.")
+    return terms
 
 
-def reshaped(stack: Stack, shape: tuple[int, ...]) -> Array:
-    """Each image in another shape, no less lazily and on the same device."""
+def _add(left: Terms, right: Terms) -> Terms:
+    return list(map(operator.iadd, left, right))
 
-    def reshape(block: Array) -> Array:
-        return namespace(block).reshape(block, (block.shape[0], *shape))
 
-    return reshape(stack) if is_resident(stack) else derive(stack, reshape, shape, stack.dtype)
+def _of_block(function: Callable[[Array], T], source: Source, span: slice) -> T:
+    return function(source.read(span))
+
+
+def _ignoring_out(function: Callable[[Array], Array], block: Array, out: object) -> Array:
+    return function(block)
+
+
+def _native(block: Array) -> NDArray[Any]:
+    images = to_host(block)
+    return images.astype(images.dtype.newbyteorder("="), copy=False)
+
+
+def _reshape(shape: tuple[int, ...], block: Array) -> Array:
+    result: Array = namespace(block).reshape(block, (block.shape[0], *shape))
+    return result
+
+
+def _prepared(preparation: Preparation, block: Array) -> Array:
+    return moved_to(preparation.apply(_native(block)), block)

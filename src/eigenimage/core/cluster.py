@@ -1,58 +1,191 @@
-"""Blocks as the chunks of a Dask array. Imported only when one is passed."""
+"""The executor whose workers are Dask's. Imported only for a Dask array or a scheduler."""
 
-import ctypes
 import math
-import os
-import platform
-from collections.abc import Callable, Iterator
-from functools import cache, partial, reduce
-from typing import Any, TypeVar, cast
+import sys
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager, suppress
+from copy import copy, deepcopy
+from functools import partial, reduce
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 from uuid import uuid4
 
-import dask.array as da
 import numpy as np
-from dask.base import compute
+from dask.base import compute, persist
 from dask.delayed import delayed
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
-from .blocks import block_size
+from .executors import THREADS, Executor, Task
 from .progress import tracked
-from .stack import Stack, read, spans
-from .threads import as_worker
+from .sizes import spans
+from .sources import Derived, Source
+from .threads import MOST_THREADS, as_worker, single_blas_thread
 
 T = TypeVar("T")
+Key: TypeAlias = tuple[str, int]
+"""The name of a Dask array, and the number of one of its chunks."""
 
 FAN_IN = 8
-CHUNK_PIXELS = 2**24
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+BATCH_PIXELS = 2**23
+"""For one of Dask's tasks, which costs about a millisecond to schedule."""
 
 
-def whole_images(array: Any) -> Any:
-    """The array in chunks of known size that each hold whole images."""
-    if np.isnan(array.shape).any():
-        array = array.copy().compute_chunk_sizes()
-    if any(count > 1 for count in array.numblocks[1:]):
-        array = array.rechunk(("auto", *[-1] * (array.ndim - 1)), block_size_limit=2**26)
-    if 0 in array.chunks[0] and array.size:
-        array = array.rechunk({0: tuple(filter(None, array.chunks[0]))})
-    return array
+class Chunks(Source):
+    """A Dask array. On a worker it has only the chunks that were handed over with the task."""
+
+    def __init__(self, array: Any) -> None:
+        if np.isnan(array.shape).any():
+            array = array.copy().compute_chunk_sizes()
+        if any(count > 1 for count in array.numblocks[1:]):
+            array = array.rechunk(("auto", *[-1] * (array.ndim - 1)), block_size_limit=2**26)
+        if 0 in array.chunks[0] and array.size:
+            array = array.rechunk({0: tuple(filter(None, array.chunks[0]))})
+        super().__init__(array.shape, array.dtype)
+        self.array, self.name = array, array.name
+        self.edges = [0, *accumulate(array.chunks[0])]
+        self.handed: dict[Key, NDArray[Any]] = {}
+
+    def keys(self, span: slice) -> list[Key]:
+        numbers = range(
+            bisect_right(self.edges, span.start) - 1, bisect_left(self.edges, span.stop)
+        )
+        return [(self.name, number) for number in numbers]
+
+    def read(self, span: slice) -> NDArray[Any]:
+        starts = ((self.handed[key], self.edges[key[1]]) for key in self.keys(span))
+        parts = [chunk[max(0, span.start - start) : span.stop - start] for chunk, start in starts]
+        return np.asarray(parts[0]) if len(parts) == 1 else np.concat(parts)
+
+    def blocks(self, size: int) -> list[slice]:
+        return [span for start, stop in pairwise(self.edges) for span in spans(stop, size, start)]
 
 
-def from_stack(stack: Stack) -> Any:
-    """A Dask array whose workers read the chunks of a picklable stack for themselves."""
-    # A task costs milliseconds, so a small stack is cut only as finely as a few workers need.
-    size = block_size(stack, min(CHUNK_PIXELS, math.prod(stack.shape) // 8))
-    counts = tuple(span.stop - span.start for span in spans(stack.shape[0], size))
-    return da.map_blocks(
-        _read_chunk,
-        _shared(stack),
-        chunks=(counts, *stack.shape[1:]),
-        meta=np.empty((0,) * len(stack.shape), stack.dtype),
-    )
+class Batch(NamedTuple):
+    """The spans of one of Dask's tasks, and the chunks that they need."""
+
+    spans: list[slice]
+    keys: list[Key]
 
 
-def _read_chunk(stack: Stack, block_info: Any = None) -> Any:
-    return read(stack, slice(*block_info[None]["array-location"][0]))
+class Cluster(Executor):
+    """Workers read files for themselves, and are handed the chunks of Dask arrays."""
+
+    precedence = 1
+
+    @contextmanager
+    def map(
+        self, task: Task[T], source: Source, spans: list[slice], most: int = MOST_THREADS
+    ) -> Iterator[Iterator[T]]:
+        with single_blas_thread(), closing(_in_waves(task, source, spans)) as results:
+            yield tracked(results, len(spans))
+
+    def sum(
+        self, task: Task[T], add: Callable[[T, T], T], source: Source, spans: list[slice], most: int
+    ) -> T:
+        """Over a tree, so that no worker holds more than a few results."""
+        work, chunks = (
+            _shared(partial(_work, task, partial(reduce, add), _bare(source))),
+            _chunks(source),
+        )
+        level = [_call(work, batch, chunks) for batch in _batches(source, spans)]
+        while len(level) > 1:
+            groups = range(0, len(level), FAN_IN)
+            level = [delayed(partial(_merge, add))(level[at : at + FAN_IN]) for at in groups]
+        with single_blas_thread():  # Dask's own threads leave BLAS's unlimited
+            total = cast(T, level[0].compute())
+        source.check_unchanged()
+        return total
+
+    def result(self, source: Source, lazy: object = None) -> Any:
+        """For a Dask array, another that is chunked alike. It is lazy either way."""
+        if not (roots := list(_roots(source, slice(0, 1)))):
+            return super().result(source, lazy)
+        root = roots[0][0]
+        ndim = len(source.shape)
+        return root.array.map_blocks(
+            _chunk_of,
+            _shared((_bare(source), root.name)),
+            name=f"eigenimage-{uuid4().hex}",
+            chunks=(root.array.chunks[0], *source.shape[1:]),
+            drop_axis=list(range(ndim, root.array.ndim)),
+            new_axis=list(range(root.array.ndim, ndim)) or None,
+            meta=np.empty((0,) * ndim, source.dtype),
+        )
+
+    @property
+    def in_process(self) -> Executor:
+        return THREADS
+
+
+def _in_waves(task: Task[T], source: Source, wanted: list[slice]) -> Generator[T, None, None]:
+    """Keep the workers a wave ahead of the reader. A chunk that two waves need is kept for both."""
+    work, chunks = _shared(partial(_work, task, list, _bare(source))), _chunks(source)
+    batches, begun = _batches(source, wanted), list[Any]()
+    for wave in spans(len(batches), _workers()):
+        calls = [_call(work, batch, chunks) for batch in batches[wave]]
+        used = {key for batch in batches[wave] for key in batch.keys}
+        kept = [key for batch in batches[wave.stop :][:1] for key in batch.keys if key in used]
+        *launched, held = persist(*calls, [chunks[key] for key in kept], optimize_graph=False)
+        for key in used:
+            del chunks[key]
+        chunks.update(zip(kept, held, strict=True))
+        for call in begun:
+            yield from compute(call)[0]
+        begun = launched
+    for call in begun:
+        results = compute(call)[0]
+        source.check_unchanged()  # workers on other machines cannot tell
+        yield from results
+
+
+def _workers() -> int:
+    if distributed := sys.modules.get("distributed"):
+        with suppress(ValueError):  # there is no client
+            return max(2, sum(distributed.default_client().nthreads().values()))
+    return 2  # results then wait in this process's memory
+
+
+def _roots(source: Source, span: slice) -> Iterator[tuple[Chunks, slice]]:
+    """The Dask arrays behind a source, and the images of each that this span depends on."""
+    if isinstance(source, Chunks):
+        yield source, span
+    elif isinstance(source, Derived):
+        for each in source.inputs:
+            yield from _roots(each, source.reach(span))
+
+
+def _chunks(source: Source) -> dict[Key, Any]:
+    return {
+        (root.name, number): chunk
+        for root, _ in _roots(source, slice(0, 1))
+        for number, chunk in enumerate(root.array.to_delayed().ravel())
+    }
+
+
+def _batches(source: Source, wanted: list[slice]) -> list[Batch]:
+    # A small stack is cut only as finely as a few workers need.
+    most = min(source.block_size(BATCH_PIXELS), math.ceil(source.shape[0] / 8))
+    batches: list[Batch] = []
+    room = 0
+    for span in wanted:
+        keys = [key for root, reach in _roots(source, span) for key in root.keys(reach)]
+        if room <= 0 or keys != batches[-1].keys:
+            batches.append(Batch([], keys))
+            room = most
+        batches[-1].spans.append(span)
+        room -= span.stop - span.start
+    return batches
+
+
+def _bare(source: Source, handed: dict[Key, NDArray[Any]] | None = None) -> Source:
+    """The source without Dask's graphs, as a worker has it, and with the chunks handed to it."""
+    if isinstance(source, Derived):
+        return source.over(*(_bare(each, handed) for each in source.inputs))
+    if isinstance(source, Chunks):
+        source = copy(source)
+        source.array, source.handed = None, handed or {}
+    return source
 
 
 def _shared(value: Any) -> Any:
@@ -60,60 +193,29 @@ def _shared(value: Any) -> Any:
     return delayed([value], name=f"shared-{uuid4().hex}", traverse=False)[0]
 
 
-@cache
-def _keep_freed_pieces() -> None:
-    """Let glibc reuse up to 32 MiB of freed memory.
-
-    Dask starts workers with a setting that returns every freed array to the kernel, and faulting
-    the next piece back in takes as long as multiplying it.
-    """
-    if "MALLOC_TRIM_THRESHOLD_" in os.environ and platform.libc_ver()[0] == "glibc":
-        for option, size in ((_M_TRIM_THRESHOLD, 2**25), (_M_MMAP_THRESHOLD, 2**24)):
-            ctypes.CDLL(None).mallopt(option, size)
+def _call(work: Any, batch: Batch, chunks: dict[Key, Any]) -> Any:
+    return delayed(partial(_on_worker, batch))(work, *(chunks[key] for key in batch.keys))
 
 
-def _on_worker(chunk: Any, function: Callable[..., Any], block_info: Any = None) -> Any:
-    _keep_freed_pieces()
-    first = block_info[0]["array-location"][0][0]
-    return as_worker(partial(function, chunk, first=first))  # Dask does not limit BLAS's threads
+def _on_worker(batch: Batch, work: Callable[..., T], *chunks: NDArray[Any]) -> T:
+    return as_worker(work, batch.spans, dict(zip(batch.keys, chunks, strict=True)))
 
 
-def map_chunks(
-    function: Callable[..., Any], array: Any, image_shape: tuple[int, ...], dtype: DTypeLike
+def _work(
+    task: Task[T],
+    finish: Callable[[Iterator[T]], Any],
+    source: Source,
+    wanted: list[slice],
+    handed: dict[Key, NDArray[Any]],
 ) -> Any:
-    """The lazy array of `function(chunk, first=)`. Dask fuses it with the reading of the chunk."""
-    ndim = 1 + len(image_shape)
-    return array.map_blocks(
-        _on_worker,
-        _shared(function),
-        chunks=(array.chunks[0], *image_shape),
-        drop_axis=list(range(ndim, array.ndim)),
-        new_axis=list(range(array.ndim, ndim)) or None,
-        meta=np.empty((0,) * ndim, dtype),
-    )
+    return finish(map(partial(task, _bare(source, handed)), wanted))
 
 
-def sum_chunks(function: Callable[..., T], add: Callable[[Any, Any], Any], array: Any) -> T:
-    """Reduce `function(chunk, first=)` over a tree, so that no worker holds more than a few."""
-    level = list(map_chunks(function, array, array.shape[1:], object).to_delayed().ravel())
-    merge = delayed(partial(reduce, add))
-    while len(level) > 1:
-        level = [merge(level[span]) for span in spans(len(level), FAN_IN)]
-    return cast(T, level[0].compute())
+def _merge(add: Callable[[T, T], T], terms: list[T]) -> T:
+    return reduce(add, terms[1:], deepcopy(terms[0]))  # Dask may use its results again
 
 
-def computed_chunks(array: Any) -> Iterator[NDArray[Any]]:
-    """Yield the chunks in order, computing as many at once as fit in a few hundred megabytes."""
-    chunks = whole_images(array).to_delayed().ravel()
-    waves = spans(len(chunks), max(2, 2**27 * len(chunks) // array.nbytes))
-    for wave in tracked(waves, len(waves)):
-        yield from compute(*chunks[wave])
-
-
-def error_and_extremes(images: Any, approximation: Any) -> tuple[float, ...]:
-    """Σ (images − approximation)², and the least and greatest pixel."""
-    images, approximation = (
-        (each if isinstance(each, da.Array) else from_stack(each)).astype(np.float64)
-        for each in (images, approximation)
-    )
-    return tuple(compute(((images - approximation) ** 2).sum(), images.min(), images.max()))
+def _chunk_of(chunk: Any, shared: tuple[Source, str], block_info: Any = None) -> NDArray[Any]:
+    (source, name), place = shared, block_info[0]
+    source = _bare(source, {(name, place["chunk-location"][0]): chunk})
+    return as_worker(THREADS.take, source, np.arange(*place["array-location"][0]))

@@ -1,19 +1,25 @@
 """How much of a stack's variance a basis keeps."""
 
+import operator
 from dataclasses import replace
 from functools import partial
+from typing import Any, SupportsFloat
 
 import numpy as np
 
-from .arrays import Array, Floats, beside, in_float64, is_dask, namespace, to_host
+from .arrays import Array, Floats, beside, in_float64, namespace, to_host
 from .basis import Basis
-from .blocks import BLOCK_PIXELS, is_small, pieces, sum_blocks
+from .blocks import blocks_of, sum_blocks
 from .fold import to_planes
+from .gaps import Gaps
 from .gram import gram
+from .missing import Filler, Gapped
 from .projector import Projector
 from .quality import squared_norm
-from .stack import Stack, images_in, read
-from .threads import single_blas_thread
+from .sizes import BLOCK_PIXELS, images_in, is_small, pieces
+from .stack import Stack
+from .survey import evenly_spaced
+from .threads import MOST_THREADS, single_blas_thread
 
 SAMPLED_RUNS = 8
 
@@ -21,11 +27,11 @@ SAMPLED_RUNS = 8
 def coefficient_energies(basis: Basis, stack: Stack) -> Floats:
     """The sum over images and channels of each coefficient's square, (p, q)."""
     size = int(np.prod(basis.coefficient_shape[:2]))
-    return sum_blocks(partial(_squares, basis.projector(stack)), stack, result_size=size)[0]
+    return sum_blocks(partial(_squares, basis.projector(stack)), stack, size)[0]
 
 
 def _squares(projector: Projector, block: Array) -> list[Array]:
-    total = 0.0
+    total: Any = 0.0
     for span in pieces(block, projector.piece):
         planes = in_float64(to_planes(projector.project(block[span, ...])))
         planes *= planes
@@ -34,23 +40,38 @@ def _squares(projector: Projector, block: Array) -> list[Array]:
 
 
 def measured_share(basis: Basis, stack: Stack) -> float:
-    """1 − residual / total on any stack, about the basis's mean."""
-    residual, total = sum_blocks(partial(_errors, basis.projector(stack), basis.mean), stack)
+    """1 − residual / total on the valid pixels of any stack, about the basis's mean."""
+    task = partial(_errors, basis.projector(stack), basis.mean, basis.filler, basis.unseen)
+    residual, total = stack.executor.sum(
+        task, operator.add, Gapped(stack), blocks_of(stack), MOST_THREADS
+    )
     return share_of(total - residual, total)
 
 
-def _errors(projector: Projector, mean: Floats, block: Array) -> list[Array]:
-    residual = total = 0.0
-    for span in pieces(block):
-        images = in_float64(block[span, ...])
-        residual += squared_norm(images - in_float64(projector.reconstruct(block[span, ...])))
-        total += squared_norm(images - beside(mean, images))
-    return [residual, total]
+def _errors(
+    projector: Projector,
+    mean: Floats,
+    filler: Filler,
+    unseen: Gaps | None,
+    source: Any,
+    span: slice,
+) -> Floats:
+    block, gaps = source.read_filled(span, filler, unseen)
+    sums = np.zeros(2)
+    for piece in pieces(block):
+        images = in_float64(block[piece, ...])
+        rebuilt = in_float64(projector.reconstruct(block[piece, ...]))
+        for index, error in enumerate((images - rebuilt, images - beside(mean, images))):
+            sums[index] += float(
+                squared_norm(error if gaps is None else to_host(error) * ~gaps[piece])
+            )
+    return sums
 
 
-def share_of(kept: Array, total: Array) -> float:
+def share_of(kept: SupportsFloat, total: SupportsFloat) -> float:
     """kept / total, read as 1 within float32's rounding of it and where nothing varies."""
-    return 1.0 if kept >= total * (1 - 3e-7) else max(0.0, float(kept / total))
+    kept, total = float(kept), float(total)
+    return 1.0 if kept >= total * (1 - 3e-7) or not total else max(0.0, kept / total)
 
 
 def with_share(basis: Basis, stack: Stack) -> Basis:
@@ -60,7 +81,7 @@ def with_share(basis: Basis, stack: Stack) -> Basis:
     large stack is read just once, its share is estimated, within those bounds, on a sample.
     """
     kept = [axes.energies.sum() for axes in basis.sides]
-    can_measure = stack.shape[0] == basis.count and is_small(stack)
+    can_measure = stack.shape[0] == basis.count and is_small(stack.shape)
     if len(kept) == 1:
         # Energy that a reconstruction puts in a fold's padding is cropped, and is no error.
         pads = basis.fold.pads(*basis.mean.shape[:2])
@@ -72,7 +93,9 @@ def with_share(basis: Basis, stack: Stack) -> Basis:
         both = coefficient_energies(basis, stack).sum()
     else:
         with single_blas_thread():
-            halves = to_planes(replace(basis, left_axes=None).project(_sample(stack))).astype(float)
+            run = images_in(BLOCK_PIXELS // SAMPLED_RUNS, stack.shape)
+            sample = evenly_spaced(stack, SAMPLED_RUNS, run)
+            halves = to_planes(replace(basis, left_axes=None).project(sample)).astype(float)
             wholes = basis.sides[0].vectors.T @ halves
             both = kept[1] * share_of(squared_norm(wholes), squared_norm(halves))
         both = np.clip(both, sum(kept) - basis.energy, min(kept))
@@ -91,13 +114,3 @@ def _energy_in_padding(basis: Basis, stack: Stack) -> float:
 def _last_line_products(projector: Projector, block: Array) -> list[Array]:
     last = projector.fold.oriented(to_planes(projector.project(block)))[..., -1, :]
     return [gram(namespace(last).reshape(last, (-1, last.shape[-1])).mT)]
-
-
-def _sample(stack: Stack) -> Stack:
-    """About a block of images, in evenly spaced runs."""
-    count, run = stack.shape[0], images_in(BLOCK_PIXELS // SAMPLED_RUNS, stack.shape)
-    starts = range(0, count, max(run, -(-count // SAMPLED_RUNS)))
-    runs = [slice(at, min(at + run, count)) for at in starts]
-    if is_dask(stack):  # in one request, so that the workers read side by side
-        return np.asarray(np.concatenate([stack[span] for span in runs]))
-    return np.concat([to_host(read(stack, span)) for span in runs])

@@ -3,17 +3,17 @@
 from dataclasses import dataclass
 from numbers import Integral
 
-from .arrays import Array, namespace
+from .arrays import A, namespace
 
 
-def to_planes(images: Array) -> Array:
+def to_planes(images: A) -> A:
     """View (n, h, w) or (n, h, w, c) as (n, c, h, w): a matrix for each channel."""
     if images.ndim == 3:
         return images[:, None, ...]
     return namespace(images).permute_dims(images, (0, 3, 1, 2))
 
 
-def from_planes(planes: Array, colour: bool) -> Array:
+def from_planes(planes: A, colour: bool) -> A:
     return namespace(planes).permute_dims(planes, (0, 2, 3, 1)) if colour else planes[:, 0, ...]
 
 
@@ -30,7 +30,7 @@ class Fold:
         if isinstance(self.r, bool) or not isinstance(self.r, Integral) or self.r < 1:
             raise ValueError(f"r must be a whole number, at least 1, got {self.r!r}.")
 
-    def oriented(self, matrices: Array) -> Array:
+    def oriented(self, matrices: A) -> A:
         """The matrices with the lines that are joined as their rows."""
         return matrices if self.direction == "rows" else matrices.mT
 
@@ -47,7 +47,7 @@ class Fold:
         count, length = self.lines(h, w)
         return count * length > h * w
 
-    def apply(self, planes: Array) -> Array:
+    def apply(self, planes: A) -> A:
         if self.r == 1:
             return planes
         xp = namespace(planes)
@@ -58,7 +58,7 @@ class Fold:
             lines = xp.concat([lines, zeros], axis=-2)
         return self.oriented(xp.reshape(lines, (*batch, -1, self.r * length)))
 
-    def undo(self, folded: Array, h: int, w: int) -> Array:
+    def undo(self, folded: A, h: int, w: int) -> A:
         if self.r == 1:
             return folded
         lines = self.oriented(folded)

@@ -1,7 +1,7 @@
 """ΣA, Σ AAᵀ and Σ AᵀA in the Array API: for devices and small jobs, and as the kernel's oracle."""
 
 from collections.abc import Iterator
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -16,8 +16,7 @@ from .arrays import (
     namespace,
     numpy_dtype,
 )
-from .blocks import CACHE_PIXELS
-from .stack import images_in, spans
+from .sizes import CACHE_PIXELS, images_in, spans
 
 Side: TypeAlias = Literal["columns", "rows"]
 BOTH_SIDES: tuple[Side, ...] = ("columns", "rows")
@@ -36,7 +35,7 @@ def sums_and_scatters(planes: Array, origin: Floats, sides: tuple[Side, ...]) ->
     h, w = planes.shape[2:]
     # Eight bits are exact in half precision, which NVIDIA's tensor cores multiply fastest.
     is_half = numpy_dtype(planes) == np.uint8 and getattr(planes, "is_cuda", False)
-    totals: list[Array] = [0.0] * (1 + len(sides))
+    totals: list[Any] = [0.0] * (1 + len(sides))
     for groups in _grouped(planes, sides):
         # As (groups, h, images, c, w): with images inside rows, one copy serves both sides.
         laid = centred(
@@ -91,8 +90,8 @@ def _sum_images(laid: Array) -> Array:
     if is_device_array(laid):
         sums = xp.sum(laid, axis=2, dtype=xp.result_type(laid, xp.float32))
     else:  # a product, because NumPy is slow to sum a middle axis
-        sums = np.ones(count, laid.dtype) @ laid.reshape(groups * h, count, -1)
-        sums = sums.reshape(groups, h, channels, w)
+        sums = np.ones(count, laid.dtype) @ xp.reshape(laid, (groups * h, count, -1))
+        sums = xp.reshape(sums, (groups, h, channels, w))
     return _sum_groups(xp.permute_dims(sums, (0, 2, 1, 3)))
 
 

@@ -15,10 +15,10 @@ from .arrays import (
     leaves_float32,
     matmul,
     namespace,
-    require_memory,
 )
 from .blocks import sum_blocks
 from .fold import Fold, from_planes, to_planes
+from .memory import require_memory
 from .moments import rough_mean
 from .spectrum import Axes, has_settled, leading, orthonormal, signed
 from .stack import Stack
@@ -73,7 +73,7 @@ def krylov(stack: Stack, fold: Fold, count: int) -> Found:
         small[-width:] = small[:, -width:].T
         energies, weights = leading(small, count)
         gain, kept = energies.sum() - kept, energies.sum()
-        converged = has_settled(gain, kept, energy, TOLERANCE)
+        converged = has_settled(gain, kept, float(energy), TOLERANCE)
         if converged or len(blocks) == min(MOST_PASSES, length // width):
             break
         block = _new_directions(product, blocks)
@@ -88,7 +88,7 @@ def krylov(stack: Stack, fold: Fold, count: int) -> Found:
 
 def _products(stack: Stack, block: Floats, **more: Any) -> list[Floats]:
     terms = partial(_block_terms, block=block.astype(float_dtype(stack)), **more)
-    return sum_blocks(terms, stack, result_size=block.size)
+    return sum_blocks(terms, stack, block.size)
 
 
 def _block_terms(
@@ -97,7 +97,7 @@ def _block_terms(
     """XᵀX · block, and perhaps ΣA and Σ‖A‖², for X the folded lines of A = images − origin."""
     xp = namespace(images)
     planes = centred(to_planes(images), origin)
-    lines = xp.reshape(fold.oriented(fold.apply(planes)), (-1, len(block)))
+    lines = xp.reshape(fold.oriented(fold.apply(planes)), (-1, block.shape[0]))
     with np.errstate(over="ignore"):
         coefficients = matmul(lines, beside(block, lines))
         if leaves_float32(images, coefficients * coefficients):

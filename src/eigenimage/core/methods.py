@@ -7,7 +7,8 @@ from numbers import Integral, Real
 
 from .arrays import Array, Floats, float_dtype, in_float64, namespace
 from .basis import Basis, History
-from .blocks import derive, held_if_small, pieces, sum_blocks
+from .blocks import derive, held_if_small, sum_blocks
+from .door import as_stack
 from .energy import share_of
 from .fold import Fold, to_planes
 from .gram import gram
@@ -15,8 +16,9 @@ from .moments import moments
 from .principal import principal
 from .projector import Projector
 from .ranks import Components, Rule, check_limit, keep, keep_signal, noise_ceiling, parse
+from .sizes import pieces, size_text
 from .spectrum import has_settled, leading
-from .stack import Stack, size_text
+from .stack import Stack
 from .threads import map_threads
 
 LARGE_FRAME = 512
@@ -36,7 +38,7 @@ def eigenimage(
     basis = keep(_eigenimages(stack, ranks, earlier, may_round), wanted, stack)
     rounding = basis.history.moments.rounding if basis.history and basis.history.moments else 0
     if rounding > HARMLESS_ROUNDING * (1 - basis.share) * basis.energy:
-        exact = derive(stack, in_float64, stack.shape[1:], float)
+        exact = derive(stack, in_float64, dtype=float)
         return keep(_eigenimages(exact, ranks), wanted, stack)
     return basis
 
@@ -106,7 +108,7 @@ def two_stage(
         first = _alternate(start, start.ranks, stack, tol, max_iter)
         vectors = first.count * math.prod(stack.shape[3:])
         rule = k or noise_ceiling(variance, vectors, math.prod(first.ranks))
-    coefficients = held_if_small(first.project(stack, lazy=True))
+    coefficients = held_if_small(as_stack(first.project(stack, lazy=True)))
     second = principal(coefficients, rule, Fold(first.ranks[0])).without_history()
     converged = first.converged and second.converged
     return replace(first, second=second, share=first.share * second.share, converged=converged)
@@ -160,7 +162,7 @@ def _free_scatter(one_sided: Basis, stack: Stack) -> Floats:
     """The scatter, on the side that the basis leaves whole, of the projected images."""
     size = one_sided.mean.shape[one_sided.right is None]
     terms = partial(_free_terms, one_sided.projector(stack))
-    return sum_blocks(terms, stack, result_size=size**2)[0]
+    return sum_blocks(terms, stack, size**2)[0]
 
 
 def _free_terms(projector: Projector, block: Array) -> list[Array]:

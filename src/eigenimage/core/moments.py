@@ -3,15 +3,19 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from . import gram, kernel
-from .arrays import Array, Floats, float_dtype, numpy_dtype, require_memory, to_host
-from .blocks import is_on_device, sum_blocks
+from .arrays import Array, Floats, float_dtype, numpy_dtype
+from .blocks import Terms, sum_blocks
 from .fold import NO_FOLD, Fold, from_planes, to_planes
 from .gram import BOTH_SIDES, MIDPOINT, Side
-from .stack import Stack, images_in, read_finite, size_text
+from .memory import require_memory
+from .missing import complete
+from .sizes import images_in, size_text
+from .stack import Stack
 from .threads import blas_threads_for, map_threads
 
 LONG_LINE = 512
@@ -82,13 +86,14 @@ def _about(
     count, h, w = stack.shape[:3]
     origin, sides = fold.apply(to_planes(origin[None]))[0], tuple(lengths)
     size = sum(length**2 for length in lengths.values())
+    terms: Callable[[Any], Terms]
     if compiled := _suits_kernel(stack, list(lengths.values())):
         from .kernel import scatter
 
         terms = partial(scatter.sums_and_scatters, origin=origin, sides=sides, may_round=may_round)
     else:
         terms = partial(gram.sums_and_scatters, origin=origin, sides=sides)
-    total, *sums = sum_blocks(partial(_of_folded, terms, fold), stack, result_size=size)
+    total, *sums = sum_blocks(partial(_of_folded, terms, fold), stack, size)
     rounding, offset = float(sums.pop()) if compiled else 0.0, total / count
 
     def about_mean(side: Side, found: Floats) -> Floats:
@@ -108,13 +113,14 @@ def _about(
 def _suits_kernel(stack: Stack, lengths: list[int]) -> bool:
     is_integer = numpy_dtype(stack).kind != "f" and float_dtype(stack) == np.float32
     gains = is_integer or len(lengths) == 2 or lengths[0] < LONG_LINE
-    return gains and not is_on_device(stack) and kernel.repays(stack.shape, sum(lengths))
+    is_on_host = isinstance(stack.executor.place(np.empty(0, np.float32)), np.ndarray)
+    return gains and is_on_host and kernel.repays(stack.shape, sum(lengths))
 
 
 def rough_mean(stack: Stack) -> Floats:
     """An image near the mean, to subtract before multiplying so that float32 keeps its digits."""
     count = min(stack.shape[0], 16, images_in(2**22, stack.shape))
-    first = to_host(read_finite(stack, slice(0, count)))
+    first = complete(stack)[:count]
     return _exactly_held(first.mean(axis=0, dtype=np.float64), stack)
 
 
@@ -124,7 +130,7 @@ def _exactly_held(image: Floats, stack: Stack) -> Floats:
     return whole.astype(float_dtype(stack)).astype(np.float64)
 
 
-def _of_folded(terms: Callable[[Array], list[Array]], fold: Fold, block: Array) -> list[Array]:
+def _of_folded(terms: Callable[[Array], Terms], fold: Fold, block: Array) -> Terms:
     return terms(fold.apply(to_planes(block)))
 
 

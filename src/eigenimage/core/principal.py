@@ -11,6 +11,7 @@ from . import kernel
 from .arrays import (
     Array,
     Floats,
+    Shaped,
     beside,
     centred,
     float_dtype,
@@ -18,20 +19,23 @@ from .arrays import (
     is_device_array,
     matmul,
     namespace,
-    numpy_dtype,
-    require_memory,
     to_host,
 )
 from .basis import Basis, History
-from .blocks import CACHE_PIXELS, THREAD_BUDGET, gather
+from .blocks import load
+from .door import as_stack
 from .energy import with_share
 from .fold import Fold, from_planes, to_planes
 from .gram import EXACT_DEPTH, Side, gram
 from .krylov import krylov, working_bytes
+from .memory import require_memory
+from .missing import complete
 from .moments import moments
+from .pixels import Pixels
 from .ranks import Rule, check_limit, count_for
+from .sizes import CACHE_PIXELS, THREAD_BUDGET, size_text, spans
 from .spectrum import SMALL_SIDE, Axes, leading, orthonormal, signed
-from .stack import Stack, is_resident, size_text, spans
+from .stack import Stack
 from .threads import map_threads, stream_threads, thread_count
 
 EXACT_SIDE = 2048
@@ -48,7 +52,7 @@ def principal(stack: Stack, rule: Rule, fold: Fold, earlier: History | None = No
         limit = length if earlier else min(count, length)
         check_limit((rule,), (limit,), f"{stack.shape[0]} images of {size_text(stack.shape[1:3])}")
     if earlier and earlier.images is not None:
-        stack = np.concat([earlier.images, to_host(gather(stack))])
+        stack = as_stack(np.concat([earlier.images, complete(stack)[:]]))
         count = _lines(stack, fold)[0]
 
     lines_are_few = max(count, SMALL_SIDE) < length and not (earlier and earlier.moments)
@@ -57,30 +61,30 @@ def principal(stack: Stack, rule: Rule, fold: Fold, earlier: History | None = No
     )
     basis = None if earlier or is_cheap else _by_iteration(stack, rule, fold)
     if basis is None and lines_are_few:
-        stack = gather(stack)
-        basis = _by_gram(stack, rule, fold)
+        images = load(complete(stack))
+        stack, basis = as_stack(images), _by_gram(images, rule, fold)
         if earlier or _bytes(stack) <= HELD_BYTES:
-            basis = replace(basis, history=History(images=to_host(stack).copy()))
+            basis = replace(basis, history=History(images=to_host(images).copy()))
     return with_share(basis or _by_scatter(stack, rule, fold, earlier), stack)
 
 
 def _can_hold(stack: Stack, rule: Rule, length: int) -> bool:
     """Whether the images are in memory, are few, or take less of it than iterating would."""
     iterating = working_bytes(length, _first_trial(rule))
-    return is_resident(stack) or _bytes(stack) <= max(HELD_BYTES, iterating)
+    return stack.source.is_resident or _bytes(stack) <= max(HELD_BYTES, iterating)
 
 
 def _first_trial(rule: Rule) -> int:
     return rule if isinstance(rule, int) else 64
 
 
-def _lines(stack: Stack, fold: Fold) -> tuple[int, int]:
+def _lines(stack: Shaped, fold: Fold) -> tuple[int, int]:
     count, length = fold.lines(*stack.shape[1:3])
     return count * stack.shape[0] * math.prod(stack.shape[3:]), length
 
 
 def _bytes(stack: Stack) -> int:
-    return math.prod(stack.shape) * numpy_dtype(stack).itemsize
+    return math.prod(stack.shape) * stack.dtype.itemsize
 
 
 def _basis(mean: Floats, count: int, energy: float, axes: Axes, fold: Fold) -> Basis:
@@ -88,7 +92,7 @@ def _basis(mean: Floats, count: int, energy: float, axes: Axes, fold: Fold) -> B
     return Basis(mean, count, energy, left, right, fold)
 
 
-def _kept(scatter: Floats, rule: Rule, stack: Stack) -> Axes:
+def _kept(scatter: Floats, rule: Rule, stack: Shaped) -> Axes:
     if isinstance(rule, int):
         return leading(scatter, min(rule, len(scatter)), float_dtype(stack))
     axes = leading(scatter)
@@ -120,7 +124,7 @@ def _by_gram(images: Array, rule: Rule, fold: Fold) -> Basis:
 
     threads = min(thread_count(), THREAD_BUDGET // (16 * count**2) + 1)
     if images.dtype == np.uint8 and not on_device and kernel.repays(images.shape, count):
-        products = _exact_gram(lines, threads)
+        products = _exact_gram(to_host(lines), threads)
     else:
         with stream_threads(lambda span: gram(slab(span)), slabs, threads) as grams:
             products = to_host(reduce(operator.iadd, grams))
@@ -151,7 +155,7 @@ def _mean(images: Array) -> Floats:
     return np.asarray(to_host(namespace(wide).sum(wide, axis=0)) / count)
 
 
-def _exact_gram(lines: Array, threads: int) -> Floats:
+def _exact_gram(lines: Pixels, threads: int) -> Floats:
     """X Xᵀ of centred uint8 lines: multiplied as they are, and centred afterwards."""
     from .kernel import scatter
 

@@ -1,62 +1,74 @@
 """Projection and reconstruction of a few images at a time, where they lie."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
-from .arrays import Array, beside, centred, matmul, namespace, to_host
-from .blocks import BLOCK_PIXELS, CACHE_PIXELS
-from .fold import from_planes, to_planes
+from .arrays import Array, Floats, beside, centred, matmul, namespace, numpy_dtype, to_host
+from .fold import Fold, from_planes, to_planes
+from .pixels import Pixels
+from .sizes import BLOCK_PIXELS, CACHE_PIXELS
 from .threads import single_blas_thread
-
-if TYPE_CHECKING:
-    from .basis import Basis
 
 
 class Projector:
-    """A basis with its arrays in the dtype, and on the device, of `like`."""
+    """The arrays of a basis in the dtype, and on the device, of `like`.
 
-    def __init__(self, basis: "Basis", like: Array, compiled: bool = False) -> None:
-        self.fold, self.shape = basis.fold, basis.mean.shape
-        self.left = None if basis.left is None else beside(basis.left, like)
-        self.right = None if basis.right is None else beside(basis.right, like)
-        self.second = basis.second and Projector(basis.second, like)
-        mean = np.ascontiguousarray(to_planes(basis.mean[None]))
-        self.mean = beside(mean, like)
+    A step may be offered `out` for its result, which spares large results a copy.
+    """
+
+    def __init__(
+        self,
+        mean: Floats,
+        fold: Fold,
+        left: Floats | None,
+        right: Floats | None,
+        second: "Projector | None",
+        like: Array,
+        compiled: bool,
+    ) -> None:
+        self.fold, self.shape, self.second = fold, mean.shape, second
+        self.left, self.right = (None if x is None else beside(x, like) for x in (left, right))
+        planes = to_planes(mean[None])
+        self.mean = beside(planes.astype(numpy_dtype(like), order="C"), like)
         # What float32 drops of a large mean is taken off the coefficients instead.
+        dropped = np.subtract(planes, to_host(self.mean), out=np.empty_like(to_host(self.mean)))
         with single_blas_thread():
-            self.offset = self._forward(beside(mean - to_host(self.mean), like))
+            self.offset = self._forward(beside(dropped, like))
         self._kernel = None
         if compiled:
             from .kernel.projection import Products
 
-            self._kernel = Products(self.left, self.right, self.mean[0])
-        pixels = BLOCK_PIXELS if compiled else max(CACHE_PIXELS, 8 * basis.size)
-        self.piece = max(1, pixels // mean.size)
+            self._kernel = Products(left, right, to_host(self.mean)[0])
+        size = sum(factor.size for factor in (left, right) if factor is not None)
+        self.piece = max(
+            1, (BLOCK_PIXELS if compiled else max(CACHE_PIXELS, 8 * size)) // mean.size
+        )
         """The images to work on at once: a cache's worth, or enough to repay a large basis."""
 
-    def project(self, images: Array) -> Array:
+    def project(self, images: Array, out: Pixels | None = None) -> Array:
+        planes: Array
         if self._kernel:
-            planes = self._kernel.project(to_planes(images))
+            planes = self._kernel.project(to_planes(to_host(images)))
         else:
             planes = self._forward(centred(to_planes(images), self.mean))
         planes -= self.offset
         coefficients = from_planes(planes, len(self.shape) == 3)
         return self.second.project(coefficients) if self.second else coefficients
 
-    def restore(self, coefficients: Array) -> Array:
+    def restore(self, coefficients: Array, out: Pixels | None = None) -> Array:
         if self.second:
             coefficients = self.second.restore(coefficients)
         planes = centred(to_planes(coefficients), -self.offset)
         if self._kernel and self.left is not None and self.right is not None:
-            planes = self._kernel.restore(planes)
+            planes = self._kernel.restore(to_host(planes), None if out is None else to_planes(out))
         else:
             planes = self._backward(planes)
         return from_planes(planes, len(self.shape) == 3)
 
-    def reconstruct(self, images: Array) -> Array:
-        return self.restore(self.project(images))
+    def reconstruct(self, images: Array, out: Pixels | None = None) -> Array:
+        return self.restore(self.project(images), out)
 
     def _forward(self, planes: Array) -> Array:
         planes = self.fold.apply(planes)
@@ -74,7 +86,7 @@ class Projector:
         return planes
 
 
-Step: TypeAlias = Callable[[Projector, Array], Array]
+Step: TypeAlias = Callable[[Projector, Array, Pixels | None], Array]
 
 
 def _times(planes: Array, matrix: Array) -> Array:

@@ -1,40 +1,55 @@
 """How close an approximation is."""
 
 import math
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .arrays import Array, beside, in_float64, is_dask, namespace, numpy_dtype
-from .blocks import block_size, pieces
-from .stack import Stack, as_indexable, read_finite, spans
-from .threads import map_threads
+from .arrays import Array, beside, in_float64, is_device_array, namespace, numpy_dtype, to_host
+from .blocks import blocks_of, paired
+from .door import as_rows
+from .gaps import Gaps
+from .missing import find_gaps, with_nan
+from .sizes import pieces
+from .sources import Source
+from .threads import MOST_THREADS
 
 
 def psnr(images: Any, approximation: Any, data_range: float | None = None) -> float:
     """Peak signal-to-noise ratio in dB, 10 log10(data_range² / MSE), with one MSE over all images.
 
     `data_range` defaults to 255 for 8-bit images, and otherwise to their own maximum − minimum.
-    Equal inputs give infinity.
+    Equal inputs give infinity. Pixels that are missing from `images` do not count.
     """
-    images, approximation = as_indexable(images), as_indexable(approximation)
-    if tuple(images.shape) != tuple(approximation.shape) or not math.prod(images.shape):
+    images, approximation = as_rows(images), as_rows(approximation)
+    if images.shape != approximation.shape or not math.prod(images.shape):
         raise ValueError(
             "PSNR needs two arrays of one shape that are not empty, got "
-            f"{tuple(images.shape)} and {tuple(approximation.shape)}."
+            f"{images.shape} and {approximation.shape}."
         )
-    meter = Meter(images, data_range)
-    if is_dask(images) or is_dask(approximation):
-        from .cluster import error_and_extremes
+    if data_range is not None and not 0 < data_range < math.inf:
+        raise ValueError(f"data_range must be a positive number, got {data_range}.")
+    pairs = paired(with_nan(images), approximation)
+    task = partial(_error, images.metadata.names)
+    error: Error = pairs.executor.sum(
+        task, operator.add, pairs.source, blocks_of(pairs), MOST_THREADS
+    )
+    return error.psnr(data_range or fixed_range(images.dtype))
 
-        meter.record(*error_and_extremes(images, approximation))
-        return meter.psnr
 
-    def measure(span: slice) -> None:
-        meter.add(read_finite(images, span), read_finite(approximation, span))
-
-    map_threads(measure, spans(images.shape[0], block_size(images)))
-    return meter.psnr
+def _error(names: Sequence[str] | None, pairs: Source, span: slice) -> "Error":
+    images, approximation = (each.read(span) for each in pairs.inputs)
+    with np.errstate(invalid="ignore"):
+        error = Error.between(images, approximation)
+    if math.isfinite(error.squared):
+        return error
+    gaps = np.isnan(to_host(images))
+    find_gaps(approximation, span, names, gaps)  # which names any infinity
+    return Error.between(to_host(images), to_host(approximation), gaps)
 
 
 def fixed_range(dtype: np.dtype[Any]) -> float | None:
@@ -55,38 +70,42 @@ def squared_norm(values: Array) -> Array:
     return xp.asarray(flat @ flat)
 
 
-class Meter:
-    """The PSNR of a stack, gathered from blocks that come in any order, from any thread."""
+@dataclass(frozen=True)
+class Error:
+    """How far some images are from their approximation. Those of blocks add up."""
 
-    def __init__(self, images: Stack, data_range: float | None = None) -> None:
-        if data_range is not None and not 0 < data_range < math.inf:
-            raise ValueError(f"data_range must be a positive number, got {data_range}.")
-        self._given_range = data_range or fixed_range(numpy_dtype(images))
-        self._pixels = math.prod(images.shape)
-        self._errors: list[float] = []
-        self._extremes: list[float] = []
+    pixels: int = 0
+    squared: float = 0.0
+    low: float = math.inf
+    high: float = -math.inf
 
-    def add(self, block: Array, approximation: Array) -> None:
-        for span in pieces(block):
-            difference = in_float64(block[span, ...], copy=True)
-            xp = namespace(difference)
-            extremes = () if self._given_range else (xp.min(difference), xp.max(difference))
+    @classmethod
+    def between(cls, images: Array, approximation: Array, gaps: Gaps | None = None) -> "Error":
+        if gaps is not None:
+            valid = to_host(images)[~gaps], to_host(approximation)[~gaps]
+            return cls.between(*valid) if valid[0].size else cls()
+        squared = 0.0
+        for span in pieces(images):
+            difference = in_float64(images[span, ...], copy=True)
             difference -= beside(approximation[span, ...], difference)
-            self.record(squared_norm(difference), *extremes)
+            squared += float(squared_norm(difference))
+        if fixed_range(numpy_dtype(images)):
+            return cls(math.prod(images.shape), squared)
+        values = in_float64(images) if is_device_array(images) else images
+        low, high = (float(end(values)) for end in (namespace(values).min, namespace(values).max))
+        return cls(math.prod(images.shape), squared, low, high)
 
-    def record(self, squared_error: Array, *extremes: Array) -> None:
-        self._errors.append(float(squared_error))
-        self._extremes += map(float, extremes)
+    def __add__(self, other: "Error") -> "Error":
+        low, high = min(self.low, other.low), max(self.high, other.high)
+        return Error(self.pixels + other.pixels, self.squared + other.squared, low, high)
 
-    @property
-    def data_range(self) -> float:
-        return self._given_range or max(self._extremes) - min(self._extremes)
-
-    @property
-    def psnr(self) -> float:
-        error = math.fsum(self._errors) / self._pixels
-        if not math.isfinite(error):
-            raise ValueError("The images or their approximation hold NaN or infinity.")
-        if error and not self.data_range:
+    def psnr(self, data_range: float | None) -> float:
+        """By default, over the images' own range."""
+        data_range = data_range or self.high - self.low
+        if not self.pixels:
+            raise ValueError("Every pixel is missing: NaN, masked, or a fill value.")
+        if not math.isfinite(self.squared):
+            raise ValueError("The approximation holds NaN where the images do not, or overflows.")
+        if self.squared and not data_range:
             raise ValueError("The images are constant, so they have no range. Pass data_range.")
-        return decibels(error, self.data_range)
+        return decibels(self.squared / self.pixels, data_range)

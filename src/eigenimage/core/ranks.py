@@ -10,8 +10,9 @@ import numpy as np
 from .arrays import Floats
 from .basis import Basis
 from .energy import coefficient_energies, share_of, with_share
+from .sizes import size_text
 from .spectrum import Axes
-from .stack import Stack, size_text
+from .stack import Stack
 
 Components: TypeAlias = int | float | str | tuple[int, ...]
 """Explicit ranks, a share of the total variance, or "auto"."""

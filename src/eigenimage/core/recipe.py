@@ -2,12 +2,16 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from . import methods
 from .basis import Basis
-from .stack import as_stack
+from .door import as_stack
+from .imputation import fit_with_gaps
+from .missing import MissingPixelsError
 
 METHODS: dict[str, Callable[..., Basis]] = {
     "eigenimage": methods.eigenimage,
@@ -38,8 +42,13 @@ class Recipe:
         defaults = {each.name: each.default for each in parameters if each.name != "earlier"}
         return defaults | self.parameters
 
-    def fit(self, images: Any, **more: Any) -> Basis:
-        return METHODS[self.method](as_stack(images), **self.parameters, **more)
+    def fit(self, images: Any, after: Basis | None = None, /, **more: Any) -> Basis:
+        """Fit the method, the longer way round if any pixels turn out to be missing."""
+        stack, method = as_stack(images), partial(METHODS[self.method], **self.parameters, **more)
+        if stack.metadata.missing is None:
+            with suppress(MissingPixelsError):
+                return method(stack)
+        return fit_with_gaps(method, stack, after)
 
     def extend(self, basis: Basis, images: Any) -> Basis:
         """The basis of a one-pass method after more images."""
@@ -49,4 +58,4 @@ class Recipe:
                 "This model cannot take more images: what it would go on from is too large to "
                 "keep after fit, or to save. Fit again, or give every batch to partial_fit."
             )
-        return self.fit(basis.checked(images), earlier=history)
+        return self.fit(basis.checked(images), basis, earlier=history)

@@ -1,34 +1,60 @@
-"""A stack's reconstruction, made as it is read, and measured on the way."""
+"""A stack's reconstruction in pixels, measured on the way so that it takes no second pass."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .arrays import Array, is_dask, to_host
+from .arrays import to_host
 from .basis import Basis
-from .blocks import derive
-from .pixels import to_dtype
-from .quality import Meter, psnr
+from .blocks import blocks_of
+from .gaps import Gaps
+from .missing import Filler, Gapped
+from .pixels import Pixels, to_dtype
+from .projector import Projector
+from .quality import Error, fixed_range
+from .sizes import pieces
 from .stack import Stack
 
 
 class Reconstruction:
-    """`images` is lazy, and rounded and clipped to `dtype`. Read it once, then ask for `psnr`."""
+    """Read `blocks` once, and then ask for `psnr`."""
 
     def __init__(self, basis: Basis, originals: Stack, dtype: np.dtype[Any]) -> None:
-        self._originals = basis.checked(originals)
-        # A cluster's workers cannot reach a meter here, so they measure in a pass of their own.
-        self._meter = None if is_dask(originals) else Meter(originals)
-        rebuild = partial(_rebuild, basis.without_history(), dtype, self._meter)
-        self.images = derive(self._originals, rebuild, basis.mean.shape, dtype)
+        self._originals, self._error = basis.checked(originals), Error()
+        self._rebuild = partial(
+            _rebuild, basis.projector(self._originals), basis.filler, basis.unseen, dtype
+        )
 
+    @contextmanager
+    def blocks(self) -> Iterator[Iterator[Pixels]]:
+        """The images with their gaps filled, rounded and clipped to the dtype."""
+
+        def counted(result: tuple[Pixels, Error]) -> Pixels:
+            self._error += result[1]
+            return result[0]
+
+        stack = self._originals
+        with stack.executor.map(self._rebuild, Gapped(stack), blocks_of(stack)) as results:
+            yield map(counted, results)
+
+    @property
     def psnr(self) -> float:
-        return self._meter.psnr if self._meter else psnr(self._originals, self.images)
+        return self._error.psnr(fixed_range(self._originals.dtype))
 
 
-def _rebuild(basis: Basis, dtype: np.dtype[Any], meter: Meter | None, block: Array) -> Array:
-    result = to_dtype(to_host(basis.reconstruct(block)), dtype)
-    if meter:
-        meter.add(to_host(block), result)
-    return result
+def _rebuild(
+    projector: Projector,
+    filler: Filler,
+    unseen: Gaps | None,
+    dtype: np.dtype[Any],
+    source: Any,
+    span: slice,
+) -> tuple[Pixels, Error]:
+    block, gaps = source.read_filled(span, filler, unseen)
+    rebuilt = np.empty(block.shape, dtype)
+    for piece in pieces(block, projector.piece):
+        rebuilt[piece] = to_dtype(to_host(projector.reconstruct(block[piece, ...])), dtype)
+    return rebuilt, Error.between(to_host(block), rebuilt, gaps)

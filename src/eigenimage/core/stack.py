@@ -1,109 +1,102 @@
-"""What a stack of images is, and how a run of its images is read."""
+"""The one type that a stack of images has, whatever it was made from."""
 
-import math
-from collections.abc import Iterable
-from typing import Any, Protocol, cast
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from .arrays import Array, is_dask, is_device_array, namespace, numpy_dtype, to_host
+from .executors import THREADS, Executor, Positions
+from .metadata import Metadata
+from .sources import Source
 
-MOST_CHANNELS = 16
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Stack:
+    """Images shaped (n, h, w), or (n, h, w, c), that are read or computed when they are indexed."""
 
-class Stack(Protocol):
-    """Images shaped (n, h, w), or (n, h, w, c) in colour, in memory or not.
+    source: Source
+    metadata: Metadata = field(default_factory=Metadata)
+    executor: Executor = THREADS
 
-    A stack may also have `names`, which errors quote; `chunk`, the number of images that it
-    prefers to give at once; and `most_threads`, if reading it takes much memory.
-    """
+    def __post_init__(self) -> None:
+        self.metadata.check_fits(self.shape)
 
     @property
-    def shape(self) -> tuple[int, ...]: ...
+    def shape(self) -> tuple[int, ...]:
+        return self.source.shape
+
     @property
-    def dtype(self) -> Any: ...
-    def __getitem__(self, index: Any, /) -> Array: ...
+    def dtype(self) -> np.dtype[Any]:
+        return self.source.dtype
 
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
 
-def size_text(shape: Iterable[int]) -> str:
-    return " × ".join(map(str, shape))
+    @cached_property
+    def names(self) -> list[str] | None:
+        """Each image's file name, relative to its folder."""
+        return None if self.metadata.names is None else list(self.metadata.names)
 
+    @property
+    def labels(self) -> NDArray[Any] | None:
+        return self.metadata.labels
 
-def is_resident(stack: Stack) -> bool:
-    return isinstance(stack, np.ndarray) or is_device_array(stack)
+    @property
+    def pixel_size(self) -> tuple[float, float] | None:
+        """A pixel's height and width in micrometres."""
+        return self.metadata.pixel_size
 
+    def annotated(self, **changes: Any) -> Self:
+        """The same images, with these fields of the metadata changed."""
+        return replace(self, metadata=replace(self.metadata, **changes))
 
-def as_stack(images: Any) -> Stack:
-    """Check that these are same-size images of real numbers, without loading any."""
-    images = as_indexable(images)
-    shape = tuple(images.shape)
-    if len(shape) not in (3, 4):
-        advice = " For a single image, pass image[None]." if len(shape) == 2 else ""
-        raise ValueError(
-            f"Expected a stack shaped (n, h, w) or (n, h, w, channels), got {shape}.{advice}"
-        )
-    if 0 in shape:
-        raise ValueError(f"The stack is empty: its shape is {shape}.")
-    if len(shape) == 4 and shape[3] > MOST_CHANNELS:
-        raise ValueError(
-            f"A stack shaped {shape} would have {shape[3]} channels, and the limit is "
-            f"{MOST_CHANNELS}. Channels go last: (n, h, w, channels)."
-        )
-    if numpy_dtype(images).kind not in "biuf":
-        raise ValueError(f"Pixels must be real numbers, not {images.dtype}.")
-    return cast(Stack, images)
+    def __len__(self) -> int:
+        return self.shape[0]
 
+    def __repr__(self) -> str:
+        return f"<lazy stack of shape {self.shape}, {self.dtype}>"
 
-def as_indexable(images: Any) -> Any:
-    """Leave arrays and lazy stacks as they are, and turn lists of images into an array."""
-    if isinstance(images, str | bytes) or hasattr(images, "__fspath__"):
-        raise TypeError(f"Expected images, got a path. Open it with read_stack({str(images)!r}).")
-    if hasattr(images, "filled") and np.ma.is_masked(images):
-        raise ValueError("Masked pixels have no value to work with. Pass images.filled(value).")
-    if is_dask(images):
-        from .cluster import whole_images
+    def __iter__(self) -> Iterator[NDArray[Any]]:
+        for span in self.source.blocks(self.source.block_size()):
+            yield from self[span]
 
-        return whole_images(images)
-    if isinstance(images, list | tuple):
-        shapes = [np.shape(image) for image in images]
-        for index, shape in enumerate(shapes):
-            if shape != shapes[0]:
-                raise ValueError(
-                    f"Image {index} is {size_text(shape)}, but those before it are "
-                    f"{size_text(shapes[0])}. All images must have one size."
-                )
-    lazy = all(hasattr(images, name) for name in ("shape", "dtype", "__getitem__"))
-    if isinstance(images, np.ndarray) or not lazy:
-        return np.asarray(images)
-    return images.detach() if getattr(images, "requires_grad", False) else images
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("A lazy stack cannot become an array without being read.")
+        return np.asarray(self[:], dtype)
 
+    def __getitem__(self, index: Any, /) -> NDArray[Any]:
+        first, *rest = index if isinstance(index, tuple) and index else (index,)
+        if first is Ellipsis or first is None:
+            return np.asarray(self[:][index])
+        if isinstance(first, slice):
+            run = range(len(self))[first]
+            rising = self._take(np.sort(np.arange(run.start, run.stop, run.step)))
+            return rising[:: 1 if run.step > 0 else -1, *rest]
+        wanted = self._positions(first)
+        if wanted.ndim == 1 and not rest and np.all(np.diff(wanted) > 0):
+            return self._take(wanted)
+        distinct, places = np.unique(wanted, return_inverse=True)
+        picked: NDArray[Any] = self._take(distinct)[places.reshape(wanted.shape), *rest]
+        return picked
 
-def read(stack: Stack, span: slice) -> Array:
-    """These images as an array, on the stack's device if it has one."""
-    block = stack[span, ...] if is_device_array(stack) else stack[span]
-    return block if is_device_array(block) else np.asarray(block)
+    def _take(self, positions: Positions) -> NDArray[Any]:
+        if not positions.size:
+            return np.empty((0, *self.shape[1:]), self.dtype)
+        return self.executor.take(self.source, positions)
 
-
-def read_finite(stack: Stack, span: slice, first: int = 0) -> Array:
-    """Read images and name any that holds NaN or infinity; `first` is the stack's own offset."""
-    block = read(stack, span)
-    xp = namespace(block)
-    if numpy_dtype(block).kind == "f" and not xp.all(xp.isfinite(block)):
-        finite = to_host(xp.isfinite(block)).reshape(block.shape[0], -1).all(axis=1)
-        index = first + (span.start or 0) + int(finite.argmin())
-        names = getattr(stack, "names", None)
-        name = f" ({names[index]})" if isinstance(names, list) else ""
-        raise ValueError(
-            f"Image {index}{name} holds NaN or infinity. Mend those pixels, or leave it out."
-        )
-    return block
-
-
-def spans(count: int, size: int) -> list[slice]:
-    """Cut range(count) into runs of `size`."""
-    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
-
-
-def images_in(pixels: int, shape: tuple[int, ...]) -> int:
-    """How many images of a stack of this shape make up `pixels`; at least one."""
-    return max(1, pixels // math.prod(shape[1:]))
+    def _positions(self, index: ArrayLike) -> Positions:
+        wanted, count = np.asarray(index), len(self)
+        if wanted.dtype == bool and wanted.shape == (count,):
+            return np.flatnonzero(wanted)
+        if wanted.size and wanted.dtype.kind not in "iu":
+            raise IndexError(f"Index a stack by integers, a slice or a mask of {count} booleans.")
+        wanted = wanted.astype(np.intp)
+        outside = wanted[(wanted < -count) | (wanted >= count)]
+        if outside.size:
+            raise IndexError(f"There is no image {outside[0]} in a stack of {count}.")
+        return np.asarray(wanted % count)

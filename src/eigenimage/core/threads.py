@@ -23,23 +23,34 @@ MOST_THREADS = 16
 """Beyond this the interpreter lock, not the arithmetic, sets the pace."""
 
 
+class ProcessLock:
+    """A lock that a fork or a pickle never copies while it is held."""
+
+    def __init__(self) -> None:
+        self._locks: dict[int, threading.RLock] = {}
+
+    def __reduce__(self) -> tuple[type["ProcessLock"], tuple[()]]:
+        return ProcessLock, ()
+
+    def __enter__(self) -> None:
+        self._locks.setdefault(os.getpid(), threading.RLock()).acquire()
+
+    def __exit__(self, *_: object) -> None:
+        self._locks[os.getpid()].release()
+
+
 class _ThisThread(threading.local):
     allowed: int | None = None
     """The threads that it may use, once it has lowered BLAS's count or is itself a worker."""
 
 
-_this_thread = _ThisThread()
+_this_thread, _blas_lock = _ThisThread(), ProcessLock()
 
 
 @cache
 def _blas(scipy_is_loaded: bool) -> Any:
     # Finding the libraries takes milliseconds, so look again only when SciPy has brought its own.
     return ThreadpoolController().select(user_api="blas")
-
-
-@cache
-def _blas_lock(process: int) -> threading.RLock:
-    return threading.RLock()  # one for each process, as a fork may copy it while it is held
 
 
 @contextmanager
@@ -50,9 +61,9 @@ def single_blas_thread(most: int = MOST_THREADS) -> Iterator[int]:
     bind one thread or the whole process, and only the thread that set it can lift it. So each
     holder lowers just the libraries that it finds raised, and puts those back itself.
     """
-    lock, before, limit = _blas_lock(os.getpid()), _this_thread.allowed, ExitStack()
+    before, limit = _this_thread.allowed, ExitStack()
     try:
-        with lock:
+        with _blas_lock:
             blas = _blas("scipy.linalg" in sys.modules)
             counts = {library.filepath: library.num_threads for library in blas.lib_controllers}
             if raised := [path for path, count in counts.items() if count > 1]:
@@ -63,7 +74,7 @@ def single_blas_thread(most: int = MOST_THREADS) -> Iterator[int]:
         yield _this_thread.allowed
     finally:
         _this_thread.allowed = before
-        with lock:
+        with _blas_lock:
             limit.close()
 
 

@@ -1,13 +1,14 @@
 """PyTorch's products in true float32, with the user's settings put back afterwards."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 import torch
 
-_settings = threading.Lock()
+from .threads import ProcessLock
+
+_settings = ProcessLock()
 
 
 @contextmanager

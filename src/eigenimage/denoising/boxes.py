@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.stack import spans
+from ..core.sizes import spans
 
 Place: TypeAlias = tuple[slice, slice]
 """Rows and columns."""

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from ..core.survey import spread
 from .boxes import Place, crops
 from .measuring import allowing_for_images, measure_noise
 from .noise import Noise
 from .patches import Patches
 from .shared import Shared, strong_eigenimages
-from .survey import spread
 from .tiles import Floats, Mask
 
 MOST_IMAGES = 256

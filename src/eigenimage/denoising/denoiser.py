@@ -1,11 +1,14 @@
 """Everything that was learned from a stack, and its use on a run of images."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..core.arrays import Array, to_host
+from ..core.blocks import derive
 from ..core.stack import Stack
 from .boxes import Box, crops
 from .clipping import Clipping, find_clipping
@@ -14,7 +17,7 @@ from .component import Component
 from .masks import filled
 from .patches import lattice_step
 from .planning import Plan, make_plan
-from .survey import draw_sample, mean_and_fixed
+from .survey import draw_sample, mean_and_fixed, with_channels
 from .tiles import Floats, Mask
 
 
@@ -30,9 +33,10 @@ class Denoiser:
     def learn(cls, stack: Stack, sigma: float | None) -> "Denoiser":
         runs, places = draw_sample(stack)
         clipping = find_clipping(runs)
-        prepare = clipping.undo if clipping else np.asarray
-        mean, fixed = mean_and_fixed(stack, prepare)
-        runs = prepare(runs)
+        if clipping:
+            runs = clipping.undo(runs)
+            stack = derive(stack, partial(_unclipped, clipping), dtype=runs.dtype)
+        mean, fixed = mean_and_fixed(stack)
         colours = Colours.of(runs, mean)
         step = lattice_step(runs) / colours.unit
         live = _live(crops(fixed[None], places))
@@ -64,6 +68,10 @@ class Denoiser:
             np.clip(clean, self.clipping.low, self.clipping.high, out=clean)
         np.copyto(clean, pixels[wanted], where=self.fixed[box.place])
         return clean
+
+
+def _unclipped(clipping: Clipping, block: Array) -> Array:
+    return clipping.undo(with_channels(to_host(block))).reshape(block.shape)
 
 
 def _live(fixed: Mask) -> Mask:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.stack import spans
+from ..core.sizes import spans
 from .mixture import PIECE, Effort, Mixture, fit_mixture
 from .noise import Noise
 from .tiles import ALL, Corners, Floats, Tiling, Transform

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..core.stack import spans
+from ..core.sizes import spans
 from .tiles import Floats, Indices
 
 PIECE = 512

@@ -1,20 +1,15 @@
 """A sample of the stack to learn from, and one pass over all of it for the mean image."""
 
 import math
-from collections.abc import Callable
-from functools import partial
-from itertools import cycle, islice
-from typing import Any
+from itertools import chain, cycle, islice
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.arrays import to_host
-from ..core.blocks import block_size
-from ..core.progress import tracked
-from ..core.stack import Stack, read_finite, spans
-from ..core.threads import stream_threads
-from .boxes import WIDEST, Place, crops
+from ..core.pixels import Pixels
+from ..core.stack import Stack
+from ..core.survey import sample, spread, summarise
+from .boxes import WIDEST, Place
 from .tiles import Mask
 
 SAMPLE_PIXELS = 2**21
@@ -24,12 +19,12 @@ FEWEST_RUNS, MOST_RUNS = 4, 256
 CHANCE = 1e-6
 
 
-def with_channels(block: Any) -> NDArray[Any]:
-    """Images as a NumPy array with a channel axis, even if they are grey."""
-    return to_host(block).reshape(*block.shape[:3], -1)
+def with_channels(block: Pixels) -> Pixels:
+    """Images with a channel axis, even if they are grey."""
+    return block.reshape(*block.shape[:3], -1)
 
 
-def draw_sample(stack: Stack) -> tuple[NDArray[Any], list[Place]]:
+def draw_sample(stack: Stack) -> tuple[Pixels, list[Place]]:
     """Runs shaped (runs, frames, rows, columns, channels), and where large images were cropped."""
     count, height, width = stack.shape[:3]
     frames, rows, columns = min(RUN, count), min(height, WIDEST), min(width, WIDEST)
@@ -41,39 +36,20 @@ def draw_sample(stack: Stack) -> tuple[NDArray[Any], list[Place]]:
     wanted = np.clip(SAMPLE_PIXELS // (frames * rows * columns), FEWEST_RUNS, MOST_RUNS)
     starts = spread(count - frames, min(wanted, count // frames))
     order = cycle(np.random.default_rng(0).permutation(len(grid)))
-    parts = spans(frames, block_size(stack))
-    runs, places = [], []
-    for start in starts:
-        here = [grid[index] for index in islice(order, min(wanted // len(starts), len(grid)))]
-        reads = [slice(start + part.start, start + part.stop) for part in parts]
-        runs.append(np.hstack([crops(with_channels(read_finite(stack, r)), here) for r in reads]))
-        places += here
-    return np.concatenate(runs), places
+    each = min(wanted // len(starts), len(grid))
+    windows = {start: [grid[index] for index in islice(order, each)] for start in starts}
+    return sample(stack, frames, windows), list(chain.from_iterable(windows.values()))
 
 
-def spread(last: int, count: int) -> list[int]:
-    """`count` evenly spaced places from 0 to `last`."""
-    return [int(place) for place in np.linspace(0, last, count)]
-
-
-def mean_and_fixed(
-    stack: Stack, prepare: Callable[[NDArray[Any]], NDArray[Any]]
-) -> tuple[NDArray[np.float64], Mask]:
-    """The mean of the prepared images, and the pixels that never change: masks and borders."""
-    count = stack.shape[0]
-    first = with_channels(read_finite(stack, slice(0, 1)))[0]
-    mean, fixed = np.zeros(first.shape), np.ones(first.shape, bool)
-    blocks = spans(count, block_size(stack))
-    # Two readers keep up with the sum, and more would only hold more large images.
-    with stream_threads(partial(read_finite, stack), blocks, most=2, ahead=3) as read:
-        for block in map(with_channels, tracked(read, len(blocks))):
-            # One large image is added as it is: its sum would be a copy in float64.
-            mean += prepare(block).sum(axis=0, dtype=float) if len(block) > 1 else prepare(block[0])
-            if fixed.any():
-                fixed &= (block == first).all(axis=0)
-    mean /= count
+def mean_and_fixed(stack: Stack) -> tuple[NDArray[np.float64], Mask]:
+    """The mean image, and the pixels that never change: masks and borders."""
+    found = summarise(stack, by_pixel=True)
+    mean, first, fixed = (
+        with_channels(np.asarray(image)[None])[0]
+        for image in (found.mean, found.first, found.constant)
+    )
     # With few images, or few photons, pixels stay the same by chance.
     repeats = (first[:, 1:] == first[:, :-1])[~fixed[:, 1:]]
-    if ((repeats.sum() + 1) / (repeats.size + 1)) ** (count - 1) > CHANCE:
+    if ((repeats.sum() + 1) / (repeats.size + 1)) ** (len(stack) - 1) > CHANCE:
         fixed[:] = False
     return mean, fixed

@@ -2,26 +2,36 @@
 
 import math
 import warnings
-from typing import Any, ClassVar, Self
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias, TypeVar, overload
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from ..core.arrays import Array, Floats
+from ..core.arrays import Floats, Shaped
 from ..core.basis import Basis, History
-from ..core.blocks import reshaped
+from ..core.blocks import handed_back, reshaped
+from ..core.door import as_rows
 from ..core.energy import measured_share
+from ..core.pixels import Pixels
+from ..core.preparation import Preparation
 from ..core.recipe import Recipe
-from ..core.stack import as_indexable
-from ..io.atomic import StrPath
+from ..core.stack import Stack
 from ..io.container import check_replaceable
 from ..io.model import KIND, Model
+from ..io.paths import StrPath
 from .inputs import is_flat, later_stack, training_stack
+from .sklearn_bases import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+Local: TypeAlias = Pixels | Stack | Sequence[ArrayLike]
+"""Input for which the result is a NumPy array."""
+Other = TypeVar("Other", bound=Shaped)
+"""An array of PyTorch, CuPy or Dask, for which the result is another."""
 
 
-class ImageTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class ImageTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """A scikit-learn transformer of (n, h, w) or (n, h, w, c) stacks.
 
     Stacks may be arrays of NumPy, PyTorch, CuPy or Dask, or come from `read_stack`. Results stay on
@@ -31,6 +41,10 @@ class ImageTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
     method: ClassVar[str]
     image_shape: tuple[int, ...] | None
     basis_: Basis
+    preparation_: Preparation
+    n_features_in_: int
+    feature_names_in_: Pixels
+    _fitted_flat: bool
 
     @property
     def recipe(self) -> Recipe:
@@ -43,32 +57,62 @@ class ImageTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         """Learn the basis from the images `X`."""
         return self._start(X)
 
-    def project(self, X: Any, *, lazy: bool = False) -> Array:
+    @overload
+    def project(self, X: Local, *, lazy: Literal[False] = ...) -> Pixels: ...
+    @overload
+    def project(self, X: Other, *, lazy: Literal[False] = ...) -> Other: ...
+    @overload
+    def project(self, X: Local | Shaped, *, lazy: Literal[True]) -> Stack: ...
+    def project(self, X: Any, *, lazy: bool = False) -> Any:
         """The coefficient matrices, (n, p, q), or (n, p, q, c) in colour.
 
         With `lazy`, the result is computed as it is read, so `write_stack` can stream it.
         """
         return self._fitted.project(later_stack(self, X), lazy=lazy)
 
-    def transform(self, X: Any) -> Array:
+    @overload
+    def transform(self, X: Local) -> Pixels: ...
+    @overload
+    def transform(self, X: Other) -> Other: ...
+    def transform(self, X: Any) -> Any:
         """The coefficients of each image in one row, (n, k)."""
-        return reshaped(self.project(X), (self._n_features_out,))
+        return _flat(self.project(X))
 
-    def inverse_transform(self, X: Any, *, lazy: bool = False) -> Array:
+    if TYPE_CHECKING:  # scikit-learn defines it
+
+        @overload
+        def fit_transform(self, X: Local, y: Any = None) -> Pixels: ...
+        @overload
+        def fit_transform(self, X: Other, y: Any = None) -> Other: ...
+        def fit_transform(self, X: Any, y: Any = None) -> Any: ...
+
+    @overload
+    def inverse_transform(self, X: Local, *, lazy: Literal[False] = ...) -> Pixels: ...
+    @overload
+    def inverse_transform(self, X: Other, *, lazy: Literal[False] = ...) -> Other: ...
+    @overload
+    def inverse_transform(self, X: Local | Shaped, *, lazy: Literal[True]) -> Stack: ...
+    def inverse_transform(self, X: Any, *, lazy: bool = False) -> Any:
         """The images that these coefficients stand for, flat if those fitted were flat."""
-        shape, coefficients = self._fitted.coefficient_shape, as_indexable(X)
-        if tuple(coefficients.shape[1:]) not in (shape, (self._n_features_out,)):
+        shape, coefficients = self._fitted.coefficient_shape, as_rows(X)
+        if coefficients.shape[1:] not in (shape, (self._n_features_out,)):
             raise ValueError(
                 f"Expected coefficients shaped (n, {self._n_features_out}), "
-                f"got {tuple(coefficients.shape)}."
+                f"got {coefficients.shape}."
             )
         images = self.basis_.restore(reshaped(coefficients, shape), lazy=lazy)
-        return reshaped(images, (self.basis_.mean.size,)) if self._fitted_flat else images
+        return _flat(images, lazy) if self._fitted_flat else images
 
-    def reconstruct(self, X: Any, *, lazy: bool = False) -> Array:
+    @overload
+    def reconstruct(self, X: Local, *, lazy: Literal[False] = ...) -> Pixels: ...
+    @overload
+    def reconstruct(self, X: Other, *, lazy: Literal[False] = ...) -> Other: ...
+    @overload
+    def reconstruct(self, X: Local | Shaped, *, lazy: Literal[True]) -> Stack: ...
+    def reconstruct(self, X: Any, *, lazy: bool = False) -> Any:
         """The images as the basis sees them: floats, shaped like `X`, not clipped."""
         images = self._fitted.reconstruct(later_stack(self, X), lazy=lazy)
-        return reshaped(images, (self.basis_.mean.size,)) if is_flat(X) else images
+        return _flat(images, lazy) if is_flat(X) else images
 
     def score(self, X: Any, y: Any = None) -> float:
         """The share of these images' variance about the fitted mean that the basis keeps."""
@@ -152,10 +196,15 @@ class ImageTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.three_d_array = True
+        tags.input_tags.three_d_array = tags.input_tags.allow_nan = True
         tags.input_tags.two_d_array = self.image_shape is not None
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _flat(result: Any, lazy: bool = False) -> Any:
+    rows = as_rows(result)
+    return handed_back(reshaped(rows, (math.prod(rows.shape[1:]),)), lazy)
 
 
 class OnePassTransformer(ImageTransformer):

@@ -8,20 +8,22 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.utils.validation import validate_data
 
-from ..core.arrays import is_dask, is_device_array, namespace
-from ..core.stack import Stack, as_indexable, as_stack, size_text
-from ..io.preparation import Preparation, prepare
+from ..core.blocks import prepare, reshaped
+from ..core.door import as_images, as_rows, as_stack
+from ..core.executors import THREADS
+from ..core.sizes import size_text
+from ..core.stack import Stack
 
 
 def is_flat(X: Any) -> bool:
-    return len(X.shape if hasattr(X, "shape") else as_indexable(X).shape) < 3
+    return len(X.shape if hasattr(X, "shape") else as_rows(X).shape) < 3
 
 
 def training_stack(estimator: Any, X: Any) -> Stack:
     """Check the images that a fit begins with, and note their features and preparation."""
     stack = _stack(estimator, X, reset=True)
     estimator.n_features_in_ = math.prod(stack.shape[1:])
-    estimator.preparation_ = getattr(stack, "preparation", Preparation())
+    estimator.preparation_ = stack.metadata.preparation
     return stack
 
 
@@ -33,28 +35,25 @@ def later_stack(estimator: Any, X: Any) -> Stack:
 def _stack(estimator: Any, X: Any, *, reset: bool) -> Stack:
     if issparse(X):
         raise TypeError("Sparse input is not supported: images are dense. Pass X.toarray().")
-    images = X if hasattr(X, "columns") else as_indexable(X)
-    if estimator.image_shape is None or not is_flat(images):
-        if len(images.shape) == 2:
+    rows = None if hasattr(X, "columns") else as_rows(X)
+    shape = X.shape if rows is None else rows.shape
+    if estimator.image_shape is None or len(shape) > 2:
+        if len(shape) == 2:
             raise ValueError(
-                f"Expected a stack shaped (n, h, w), got {tuple(images.shape)}. For one image, "
+                f"Expected a stack shaped (n, h, w), got {tuple(shape)}. For one image, "
                 "pass image[None]; for flattened images, set image_shape=(h, w)."
             )
-        stack = as_stack(images)
+        stack = as_images(rows) if reset and estimator.image_shape is None else as_stack(rows)
         if reset:
             vars(estimator).pop("feature_names_in_", None)
-            _check_shape(estimator.image_shape, tuple(stack.shape[1:]))
+            _check_shape(estimator.image_shape, stack.shape[1:])
         return stack
 
-    # validate_data would bring lazy and device arrays into NumPy, and name no image.
-    stays = (is_dask(images) or is_device_array(images)) and len(images.shape) == 2
-    flat = validate_data(
-        estimator, images, reset=reset, skip_check_array=stays, ensure_all_finite=False
-    )
-    shape = _resolved(estimator.image_shape, flat.shape[1])
-    if is_dask(flat):
-        return as_stack(flat.reshape(-1, *shape))
-    return as_stack(namespace(flat).reshape(flat, (-1, *shape)))
+    # Its checks of the values would bring lazy and device arrays into NumPy, and name no image.
+    is_plain = rows is None or (rows.executor is THREADS and rows.metadata.missing is None)
+    stays = not is_plain and len(shape) == 2
+    flat = validate_data(estimator, X, reset=reset, skip_check_array=stays, ensure_all_finite=False)
+    return as_stack(reshaped(as_rows(flat), _resolved(estimator.image_shape, flat.shape[1])))
 
 
 def _check_shape(image_shape: Any, found: tuple[int, ...]) -> None:

@@ -3,7 +3,7 @@
 from typing import TypeAlias
 
 from ..core.ranks import Components
-from .base import IterativeTransformer, OnePassTransformer
+from .base import ImageTransformer, IterativeTransformer, OnePassTransformer
 
 Shape: TypeAlias = tuple[int, ...] | None
 
@@ -119,7 +119,7 @@ class Eigenfaces(OnePassTransformer):
         self.image_shape = image_shape
 
 
-ESTIMATORS = {
+ESTIMATORS: dict[str, type[ImageTransformer]] = {
     estimator.method: estimator
     for family in (OnePassTransformer, IterativeTransformer)
     for estimator in family.__subclasses__()

@@ -7,13 +7,14 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import clone
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from ..core.arrays import to_host
+from ..core.preparation import Preparation
 from ..core.stack import Stack
-from ..io.atomic import StrPath
+from ..io.paths import StrPath
 from ..recognition.distances import Distance
 from ..recognition.gallery import TOO_SMALL, Gallery, Identification
 from ..recognition.labels import as_labels
@@ -22,9 +23,10 @@ from ..recognition.threshold import DEFAULT_RATE
 from .base import ImageTransformer
 from .inputs import later_stack, training_stack
 from .methods import ESTIMATORS
+from .sklearn_bases import BaseEstimator, ClassifierMixin
 
 
-class Recognizer(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class Recognizer(ClassifierMixin, BaseEstimator):
     """Name aligned images by the nearest enrolled one.
 
     Args:
@@ -37,6 +39,9 @@ class Recognizer(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """
 
     gallery_: Gallery
+    preparation_: Preparation
+    n_features_in_: int
+    feature_names_in_: NDArray[Any]
 
     def __init__(
         self,
@@ -85,7 +90,7 @@ class Recognizer(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
         `threshold` replaces the calibrated `threshold_`.
         """
-        found = self._fitted.identify(later_stack(self._reader(), X), k, threshold)
+        found = list(self._fitted.identifying(later_stack(self._reader(), X), k, threshold))
         if threshold is None and self.threshold_ is None:
             warnings.warn(TOO_SMALL, stacklevel=2)
         return found
@@ -146,7 +151,7 @@ class Recognizer(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """A stand-in for reading input, which takes the method's `image_shape` if it has none."""
         reader = copy(self)
         if self.image_shape is None:
-            reader.image_shape = getattr(self.method, "image_shape", None)
+            reader.image_shape = self.method.image_shape if self.method else None
         return reader
 
     @property
@@ -159,14 +164,14 @@ class Recognizer(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.three_d_array = True
+        tags.input_tags.three_d_array = tags.input_tags.allow_nan = True
         tags.input_tags.two_d_array = self._reader().image_shape is not None
         return tags
 
 
 def _labels(stack: Stack, y: Any) -> NDArray[Any]:
     if y is None:
-        y = getattr(stack, "labels", None)
+        y = stack.labels
     if y is None:
         raise ValueError("Recognizer requires y to be passed, but the target y is None.")
     labels = as_labels(y)

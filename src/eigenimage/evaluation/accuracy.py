@@ -117,5 +117,5 @@ def by_raw_pixels(sample: Sample, fold: int) -> Indices:
 def by_self_tuning(sample: Sample, fold: int) -> Indices:
     training, test = sample.split(fold)
     gallery = Gallery.fit(sample.images[training], sample.codes[training])
-    answers = gallery.identify(sample.images[test], threshold=math.inf)
+    answers = gallery.identifying(sample.images[test], threshold=math.inf)
     return training[[answer.candidates[0].position for answer in answers]]

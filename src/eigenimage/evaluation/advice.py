@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..core.stack import size_text
+from ..core.sizes import size_text
 from .accuracy import Accuracy
 from .sample import Sample
 from .storage import Storage

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
-from ..core.stack import as_stack
+from ..core.door import as_images
 from . import advice
 from .accuracy import RAW, SELF_TUNED, Accuracy, Scores, by_raw_pixels, by_self_tuning, scored
 from .sample import Sample, draw_samples
@@ -39,6 +40,8 @@ class Comparison:
     recommendation: list[str]
     notes: list[str]
     """What the figures were measured on."""
+    files: tuple[Path, ...] = ()
+    """That the images were read from."""
 
     def __repr__(self) -> str:
         return "\n".join(self.recommendation + self.notes)
@@ -79,7 +82,8 @@ def compare(
     ratios, joins = list(ratios), list(r)
     _check(ratios, joins, max_images, seed)
     targets, joins = sorted(set(map(float, ratios)), reverse=True), list(map(int, joins))
-    rebuilt, named = draw_samples(as_stack(images), labels, max_images, seed)
+    stack = as_images(images)
+    rebuilt, named = draw_samples(stack, labels, max_images, seed)
     trials = {sample: sweep(sample, targets, joins) for sample in dict.fromkeys((rebuilt, named))}
     storage = best_storage(rebuilt, trials[rebuilt], targets)
     recognition, curves, features = _recognition(named, trials[named])
@@ -95,6 +99,7 @@ def compare(
         recommendation=advice.for_recognition(named, recognition, features)
         + advice.for_storage(rebuilt, storage, targets),
         notes=advice.notes(rebuilt, named, seed),
+        files=stack.metadata.files,
     )
 
 

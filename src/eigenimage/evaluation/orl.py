@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
 from ..core.pixels import to_dtype
-from ..core.stack import size_text
+from ..core.sizes import size_text
 from ..files import read_stack
 from ..io.atomic import atomic_output
 
@@ -26,6 +26,8 @@ class Faces:
     shape: tuple[int, int, int]
     sha256: str
     """Of the uint8 pixels in C order, which is the same however a copy was packed."""
+    key: str | None = None
+    """The variable with the images, as the published file holds others too."""
 
     def load(self, local: Path | None = None) -> NDArray[np.uint8]:
         """The images, ten of each person in turn: from `local`, or else through the cache."""
@@ -46,7 +48,7 @@ class Faces:
                 ) from error
 
     def _read(self, path: Path, called: str) -> NDArray[np.uint8]:
-        stack = read_stack(path)
+        stack = read_stack(path, key=self.key if path.suffix.lower() == ".mat" else None)
         if stack.shape != self.shape:
             raise ValueError(
                 f"{called} holds {size_text(stack.shape)} pixels, "
@@ -76,4 +78,5 @@ CROPPED_ORL = Faces(
     "olivettifaces.mat",
     (400, 64, 64),
     "a3f75007cc103363b61a63e06bec8ea4846407682ef6e7c9ae1eb9c1bd0e8a00",
+    "faces",
 )

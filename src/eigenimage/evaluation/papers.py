@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.basis import Basis
+from ..core.door import as_stack
 from ..core.methods import e2dpca, eigenfaces, eigenimage, glram, two_dpca
 from ..core.quality import psnr
+from ..core.stack import Stack
 from ..recognition.search import nearest
 
-Fit: TypeAlias = Callable[[NDArray[np.uint8]], Basis]
+Fit: TypeAlias = Callable[[Stack], Basis]
 Row: TypeAlias = dict[str, Any]
 
 # Method, fit, and the paper's PSNR and compression ratio.
@@ -48,7 +50,7 @@ def reconstruction_rows(cropped: NDArray[np.uint8]) -> Iterator[Row]:
     """Fit and reconstruct all the images."""
     for method, fit, paper_psnr, paper_ratio in EIGENIMAGES_TABLE_1:
         start = perf_counter()
-        basis = fit(cropped)
+        basis = fit(as_stack(cropped))
         yield {
             "method": method,
             "components": basis.ranks,
@@ -66,7 +68,7 @@ def recognition_rows(orl: NDArray[np.uint8], table: list[tuple[str, Fit, float]]
     train, test = orl[shot < 5], orl[shot >= 5]
     for method, fit, paper_accuracy in table:
         start = perf_counter()
-        basis = fit(train)
+        basis = fit(as_stack(train))
         matches = nearest(basis.project(train), basis.project(test)).indices[:, 0]
         shape = basis.coefficient_shape
         yield {
@@ -80,4 +82,4 @@ def recognition_rows(orl: NDArray[np.uint8], table: list[tuple[str, Fit, float]]
 
 
 def figure_1_bases(cropped: NDArray[np.uint8]) -> tuple[Basis, Basis]:
-    return eigenfaces(cropped, 36), eigenimage(cropped, (6, 6))
+    return eigenfaces(as_stack(cropped), 36), eigenimage(as_stack(cropped), (6, 6))

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.arrays import is_dask, require_memory, to_host
-from ..core.blocks import gather, is_small
+from ..core.blocks import prepare
+from ..core.memory import require_memory
+from ..core.missing import smoothly_filled
+from ..core.preparation import Preparation
 from ..core.quality import fixed_range
-from ..core.stack import Stack, images_in, read_finite, size_text, spans
-from ..io.lazy import LazyStack
-from ..io.preparation import Preparation, prepare
+from ..core.sizes import images_in, is_small, size_text, spans
+from ..core.stack import Stack
 from ..recognition.labels import as_labels
 from ..recognition.search import Indices
 
@@ -61,7 +62,7 @@ class Sample:
     @property
     def rebuilt_folds(self) -> list[int | None]:
         """Where PSNR is measured: None for the fit to all images, and then the held-out folds."""
-        held_out = range(self.folds.max() + 1 if is_small(self.images) else 1)
+        held_out = range(self.folds.max() + 1 if is_small(self.images.shape) else 1)
         return [] if self.is_shrunk else [None, *held_out]
 
     @cached_property
@@ -85,7 +86,7 @@ def draw_samples(stack: Stack, labels: Any, limit: int | None, seed: int) -> tup
             f"These images are {size_text((h, w))}, and a comparison takes sides of up to "
             f"{LONGEST_SIDE}. Make them smaller, as --resize does."
         )
-    if labels is None and isinstance(stack, LazyStack):
+    if labels is None:
         labels = stack.labels
     if labels is not None and (labels := as_labels(labels)).shape != (count,):
         raise ValueError(f"Expected a label for each of {count} images, got {labels.shape}.")
@@ -100,7 +101,7 @@ def draw_samples(stack: Stack, labels: Any, limit: int | None, seed: int) -> tup
 
 
 def _sample(stack: Stack, labels: NDArray[Any] | None, limit: int | None, seed: int) -> Sample:
-    count, names = stack.shape[0], stack.names if isinstance(stack, LazyStack) else None
+    count, names = stack.shape[0], stack.names
     limit = limit or min(max(images_in(MOST_PIXELS, stack.shape), FEWEST_IMAGES), MOST_IMAGES)
     codes = _codes(labels, count)
     drawn = _drawn(codes, limit, np.random.default_rng(seed))
@@ -109,7 +110,7 @@ def _sample(stack: Stack, labels: NDArray[Any] | None, limit: int | None, seed: 
         f"Comparing {len(drawn):,} images of {size_text(stack.shape[1:])}",
         "Take fewer with --max-images, or smaller ones with --resize.",
     )
-    images = _read(stack, drawn)
+    images = smoothly_filled(stack)[drawn]
     kept = _distinct(images, codes[drawn] if codes.any() else None)
     if len(kept) < 2:
         raise ValueError(
@@ -142,18 +143,6 @@ def _drawn(codes: Indices, limit: int, rng: np.random.Generator) -> Indices:
     enough = int(np.searchsorted(sizes[order].cumsum(), limit)) + 1
     pool = np.flatnonzero(np.isin(codes, order[: max(enough, limit // IMAGES_PER_LABEL, 2)]))
     return np.sort(rng.choice(pool, min(limit, len(pool)), replace=False))
-
-
-def _read(stack: Stack, places: Indices) -> NDArray[Any]:
-    if len(places) == stack.shape[0]:
-        return to_host(gather(stack))
-    if not (isinstance(stack, LazyStack) or is_dask(stack)):  # only these gain by one request
-        return np.concat([to_host(read_finite(stack, slice(at, at + 1))) for at in places.tolist()])
-    images = to_host(stack[places])
-    for place, image in zip(places.tolist(), images, strict=True):
-        if not np.isfinite(image).all():
-            read_finite(stack, slice(place, place + 1))  # raises, with the image's own name
-    return images
 
 
 def _distinct(images: NDArray[Any], codes: Indices | None) -> Indices:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.fold import Fold
 from ..core.recipe import Recipe
-from ..core.stack import size_text
+from ..core.sizes import size_text
 
 METHODS = ("eigenimage", "2dpca", "eigenfaces", "e2dpca", "glram", "twostage")
 """Simplest first, which is how near ties are settled."""

@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from ..core.arrays import Floats
 from ..core.basis import Basis
-from ..core.blocks import block_size, is_small
+from ..core.blocks import blocks_of
+from ..core.door import as_stack
 from ..core.fold import to_planes
 from ..core.quality import squared_norm
-from ..core.stack import spans
+from ..core.sizes import is_small, spans
 from ..recognition.search import Indices
 from .sample import Sample
 from .settings import Setting
@@ -39,7 +40,9 @@ class Trial(NamedTuple):
 def fit(setting: Setting, images: NDArray[Any]) -> Basis:
     # Nearly all of GLRAM's gain comes in its first sweep.
     more = (
-        {"max_iter": 4 if is_small(images) else 1} if "max_iter" in setting.recipe.settings else {}
+        {"max_iter": 4 if is_small(images.shape) else 1}
+        if "max_iter" in setting.recipe.settings
+        else {}
     )
     return setting.recipe.fit(images, **more).without_history()
 
@@ -63,7 +66,7 @@ def run(sample: Sample, job: Job) -> Trial:
 
 def slice_errors(basis: Basis, images: NDArray[Any]) -> Floats:
     """The squared error of every slice: that of the whole basis, plus the energy dropped."""
-    blocks = spans(len(images), block_size(images))
+    blocks = blocks_of(as_stack(images))
     return np.maximum(sum(_block_errors(basis, images[span]) for span in blocks), 0.0)
 
 

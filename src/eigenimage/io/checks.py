@@ -3,12 +3,9 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from importlib.util import find_spec
 
-from ..core.stack import size_text
+from ..core.sizes import MOST_VALUES, size_text
 
-MOST_VALUES = 2**28
-"""In one image: 16,384 × 16,384 in grey."""
 MOST_IMAGES = 10**9
 MOST_LOADED_BYTES = 2**32
 """Of a file that cannot be read a part at a time."""
@@ -22,18 +19,17 @@ def check_image(shape: Sequence[int]) -> None:
         )
 
 
+def check_stack(shape: Sequence[int]) -> None:
+    check_image(shape[1:])
+    if not 0 < shape[0] <= MOST_IMAGES:
+        raise ValueError(f"it claims {shape[0]:,} images; the limits are 1 and {MOST_IMAGES:,}.")
+
+
 def check_loadable(size: int) -> None:
     if size > MOST_LOADED_BYTES:
         raise ValueError(
             f"it claims {size:,} bytes that must be loaded at once, and the limit is "
             f"{MOST_LOADED_BYTES:,}. Unpack it, or save it as .npy, TIFF or HDF5."
-        )
-
-
-def require_extra(module: str, extra: str) -> None:
-    if find_spec(module) is None:
-        raise ModuleNotFoundError(
-            f"This format needs {module}. Install it with: pip install 'eigenimage[{extra}]'"
         )
 
 

@@ -1,64 +1,69 @@
 """A stack with one picture file an image."""
 
-import threading
-from collections.abc import Iterable
 from contextlib import nullcontext
-from pathlib import Path
+from typing import Any
 
-import numpy as np
-
-from ..core.stack import size_text
-from .checks import UnreadableError, blamed
-from .lazy import LazyStack
-from .listing import Store, folder_labels, picture_names
-from .pictures import HEAD_BYTES, declares_grey, decode, format_of
-from .pixels import Pixels, Preparation
+from ..core.metadata import Metadata
+from ..core.pixels import Pixels
+from ..core.preparation import Preparation
+from ..core.sizes import size_text
+from ..core.sources import Source
+from ..core.stack import Stack
+from ..core.threads import ProcessLock
+from .checks import UnreadableError, blame, blamed
+from .listing import Folder, Store, folder_labels
+from .pictures import declares_grey, decode, format_of
+from .registry import HEAD_BYTES, PICTURE_SUFFIXES, module, suffix_of
 
 _THREADS_PAY_FROM = {"png": 2**11, "jpeg": 2**14, "pillow": 2**14, "tiff": 2**16, "netpbm": 2**17}
 """Values in an image. Below these, threads only fight over the interpreter lock."""
-_one_reader = threading.Lock()
 
 
-class PictureStack(LazyStack):
+def holds_one_picture(store: Store, name: str) -> bool:
+    """Whether it is read as a picture, rather than as a stack or as part of an OME set."""
+    if suffix_of(name) == ".zarr":
+        return False
+    with blame(store.root / name):
+        kind = format_of(store.read(name, HEAD_BYTES))
+        if kind is None:
+            return suffix_of(name) in PICTURE_SUFFIXES  # whose fault reading it will name
+        if kind == "tiff" and isinstance(store, Folder):
+            return bool(module("tiff").is_one_picture(store.root / name))
+        return kind == "tiff" or len(decode(store.read(name))) == 1
+
+
+def open_pictures(store: Store, names: list[str], preparation: Preparation) -> Stack:
+    source = Pictures(store, names, preparation)
+    facts: dict[str, Any] = {"names": names, "labels": folder_labels(names)}
+    if source.kind == "tiff" and not preparation.resize:
+        facts["pixel_size"] = module("tiff").pixel_size_of(store.read(names[0]))
+    return Stack(source, Metadata(**facts, rgb=source.shape[3:] == (3,) or None))
+
+
+class Pictures(Source):
     """The first file sets size and depth. The stack is in colour if any file is."""
 
-    def __init__(
-        self, store: Store, files: Iterable[str], preparation: Preparation, paths: list[Path]
-    ) -> None:
-        files = list(files)
-        names = picture_names(store, files)
-        if not names:
-            hint = f" If {min(files)} is a stack, name that file." if files else ""
-            raise ValueError(
-                f"it holds no PGM, PPM, PNG, JPEG, GIF, BMP, WebP or TIFF image.{hint}"
-            )
+    def __init__(self, store: Store, names: list[str], preparation: Preparation) -> None:
         self._store, self._files, self._preparation = store, names, preparation
+        self._stamps = store.watch(names)
         first = self._decode(names[0])
         channels = first.shape[3:] or (() if preparation.grey else self._find_channels())
-        super().__init__(
-            (len(names), *first.shape[1:3], *channels),
-            first.dtype,
-            paths=paths,
-            names=names,
-            labels=folder_labels(names),
-        )
-        kind = format_of(store.read(names[0], HEAD_BYTES))
-        self._serial = not preparation.resize and first.size < _THREADS_PAY_FROM[str(kind)]
-        if kind == "tiff" and not preparation.resize:
-            from .formats.tiff import pixel_size_of
+        super().__init__((len(names), *first.shape[1:3], *channels), first.dtype)
+        self.kind = str(format_of(store.read(names[0], HEAD_BYTES)))
+        is_serial = not preparation.resize and first.size < _THREADS_PAY_FROM[self.kind]
+        self._one_reader = ProcessLock() if is_serial else nullcontext()
 
-            self.annotate(pixel_size=pixel_size_of(store.read(names[0])))
-
-    def read(self, start: int, stop: int) -> Pixels:
-        images = np.empty((stop - start, *self.shape[1:]), self.dtype)
+    def fill(self, out: Pixels, span: slice) -> None:
         expected = (1, *self.shape[1:])
-        with _one_reader if self._serial else nullcontext():
-            for place, name in enumerate(self._files[start:stop]):
+        with self._one_reader:
+            for place, name in enumerate(self._files[span]):
                 image = self._decode(name)
                 if image.shape != expected or image.dtype != self.dtype:
                     image = self._conformed(image, name)
-                images[place] = image[0]
-        return images
+                out[place] = image[0]
+
+    def check_unchanged(self) -> None:
+        self._stamps.check_all()
 
     def _decode(self, name: str) -> Pixels:
         try:
@@ -102,12 +107,12 @@ class PictureStack(LazyStack):
                 f"{path} is {_depth(image)}, but {first} is {_depth(self)}, and their values are "
                 "on different scales. Save all images at one depth."
             )
-        if image.ndim == 3 and self.ndim == 4:
+        if image.ndim == 3 and len(self.shape) == 4:
             return image[..., None]
         if image.shape[1:] != self.shape[1:]:
             raise UnreadableError(f"{path} and {first} have different channels. Pass --grey.")
         return image
 
 
-def _depth(images: Pixels | LazyStack) -> str:
+def _depth(images: Pixels | Source) -> str:
     return f"{8 * images.dtype.itemsize}-bit ({images.dtype.name})"

@@ -13,10 +13,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .atomic import StrPath, atomic_output
+from .atomic import atomic_output
+from .paths import StrPath, as_path
 from .zips import SharedZip
 
-VERSION = 1
+VERSION = 2
 MANIFEST = "eigenimage.json"
 MAX_MANIFEST_BYTES = 2**28
 
@@ -34,25 +35,29 @@ def write_container(
     *,
     overwrite: bool,
     inputs: Iterable[StrPath] = (),
+    private: bool = False,
+    version: int = 1,
 ) -> None:
     """Stream arrays and bytes into a new container.
 
     `meta` is written last, so a generator of members may still add to it.
     """
-    with atomic_output(path, overwrite=overwrite, inputs=inputs) as draft:
-        _write_archive(draft, kind, meta, members)
+    with atomic_output(path, overwrite=overwrite, inputs=inputs, private=private) as draft:
+        _write_archive(draft, kind, meta, members, version)
 
 
-def container_size(kind: str, meta: Mapping[str, Any], members: Iterable[Member]) -> int:
+def container_size(
+    kind: str, meta: Mapping[str, Any], members: Iterable[Member], version: int = 1
+) -> int:
     """Return the bytes that `write_container` would write, for members that fit in memory."""
     buffer = io.BytesIO()
-    _write_archive(buffer, kind, meta, members)
+    _write_archive(buffer, kind, meta, members, version)
     return buffer.getbuffer().nbytes
 
 
 def check_replaceable(path: StrPath, kind: str) -> None:
     """Refuse to save over any file but a sound one of the same kind."""
-    if Path(path).is_file():
+    if as_path(path).is_file():
         try:
             Container(path, kind).close()
         except ValueError as error:
@@ -61,7 +66,7 @@ def check_replaceable(path: StrPath, kind: str) -> None:
 
 def has_manifest(path: StrPath) -> bool:
     """Tell a container, sound or not, from other zip archives."""
-    with _open_archive(Path(path), os.fspath(path)).file as archive:
+    with _open_archive(as_path(path), os.fspath(path)).file as archive:
         return MANIFEST in archive.NameToInfo
 
 
@@ -69,7 +74,7 @@ class Container:
     """An open container, whose members are read and verified one by one, from any thread."""
 
     def __init__(self, path: StrPath, kind: str | None = None) -> None:
-        self.path = Path(path).absolute()
+        self.path = as_path(path).absolute()
         self._label = os.fspath(path)
         self._size = self.path.stat().st_size
         self._zip = _open_archive(self.path, self._label)
@@ -181,7 +186,11 @@ def _open_archive(path: Path, label: str) -> SharedZip:
 
 
 def _write_archive(
-    file: Path | io.BytesIO, kind: str, meta: Mapping[str, Any], members: Iterable[Member]
+    file: Path | io.BytesIO,
+    kind: str,
+    meta: Mapping[str, Any],
+    members: Iterable[Member],
+    version: int,
 ) -> None:
     # A bare ZipInfo has a fixed date, so equal content gives equal files.
     with zipfile.ZipFile(file, "w") as archive:
@@ -191,7 +200,7 @@ def _write_archive(
             else:
                 _write_array(archive, name, np.asarray(value))
         manifest = {
-            "version": VERSION,
+            "version": version,
             "kind": kind,
             "directory": _directory_checksum(archive),
             "meta": dict(meta),

@@ -7,31 +7,37 @@ from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
-from ..core.blocks import read_blocks
+from ..core.arrays import to_host
+from ..core.blocks import stream_blocks
 from ..core.stack import Stack
-from .atomic import StrPath, atomic_output
+from .atomic import atomic_output
 from .formats.npy import write_array
+from .paths import StrPath
 
 
 def write_features(
-    path: Path, coefficients: Stack, like: Stack, *, overwrite: bool, inputs: Iterable[StrPath] = ()
+    path: Path, coefficients: Stack, *, overwrite: bool, inputs: Iterable[StrPath] = ()
 ) -> None:
-    """Stream coefficient matrices to a table. A CSV also takes names and labels from `like`."""
+    """Stream coefficient matrices to a table. A CSV also has their names and labels."""
     suffix = path.suffix.lower()
     if suffix not in (".npy", ".csv"):
         raise ValueError(f"Features go to a .npy or .csv file, and {path} is neither.")
     count, width = coefficients.shape[0], math.prod(coefficients.shape[1:])
-    with atomic_output(path, overwrite=overwrite, inputs=inputs) as draft:
-        blocks = (block.reshape(-1, width) for block in read_blocks(coefficients))
+    inputs = [*inputs, *coefficients.metadata.files]
+    with (
+        atomic_output(path, overwrite=overwrite, inputs=inputs) as draft,
+        stream_blocks(to_host, coefficients) as matrices,
+    ):
+        blocks = (block.reshape(-1, width) for block in matrices)
         if suffix == ".npy":
             write_array(draft, (count, width), coefficients.dtype, blocks)
         else:
-            _write_csv(draft, chain.from_iterable(blocks), coefficients, like)
+            _write_csv(draft, chain.from_iterable(blocks), coefficients)
 
 
-def _write_csv(path: Path, rows: Iterator[Any], coefficients: Stack, like: Stack) -> None:
-    names, labels = getattr(like, "names", None), getattr(like, "labels", None)
-    keys: dict[str, Any] = {"name": names} if names else {"index": range(like.shape[0])}
+def _write_csv(path: Path, rows: Iterator[Any], coefficients: Stack) -> None:
+    names, labels = coefficients.names, coefficients.labels
+    keys: dict[str, Any] = {"name": names} if names else {"index": range(len(coefficients))}
     if labels is not None:
         keys["label"] = labels.tolist()
     positions = list(product(*map(range, coefficients.shape[1:])))

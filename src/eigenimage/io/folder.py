@@ -4,10 +4,11 @@ from collections import Counter
 from functools import partial
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
+from ..core.pixels import Pixels
 from ..core.threads import map_threads
 from .atomic import Replaces
-from .pictures import SUFFIXES, encode, holds
-from .pixels import Pixels
+from .pictures import encode, holds
+from .registry import PICTURE_SUFFIXES
 from .stream import Stream
 
 
@@ -32,10 +33,10 @@ def superseded_by(stream: Stream) -> Replaces:
 def _file_names(stream: Stream) -> list[str]:
     """The images' own names, with another suffix only where their format would lose data."""
     count, fallback = stream.shape[0], _fallback_suffix(stream)
-    given = stream.annotations.get("names")
+    given = stream.metadata.names
     if given is None:
         return [f"{number:0{len(str(count - 1))}}{fallback}" for number in range(count)]
-    unfit = {s for s in SUFFIXES if not holds(s, stream.shape[1:], stream.dtype)}
+    unfit = {s for s in PICTURE_SUFFIXES if not holds(s, stream.shape[1:], stream.dtype)}
     paths = [_confined(name) for name in given]
     names = [str(p.with_suffix(fallback) if p.suffix.lower() in unfit else p) for p in paths]
     uses = Counter(names)
@@ -61,12 +62,12 @@ def _confined(name: str) -> PurePosixPath:
 
 
 def _write_files(folder: Path, stream: Stream, files: list[tuple[str, Pixels]]) -> None:
-    fallback, pixel_size = _fallback_suffix(stream), stream.annotations.get("pixel_size")
+    fallback, pixel_size = _fallback_suffix(stream), stream.metadata.pixel_size
     for name, image in files:
         path = folder / name
         if not path.is_relative_to(folder):  # A drive letter, on Windows.
             raise ValueError(f"The image name {name!r} leads outside the output folder.")
-        suffix = path.suffix.lower() if path.suffix.lower() in SUFFIXES else fallback
+        suffix = path.suffix.lower() if path.suffix.lower() in PICTURE_SUFFIXES else fallback
         data = encode(image, suffix, pixel_size)
         try:
             with path.open("xb") as file:

@@ -11,8 +11,8 @@ from pathlib import Path
 from numpy.typing import ArrayLike
 
 from .checks import blame
-from .layout import LABEL_WORDS
-from .pictures import SUFFIXES
+from .registry import PICTURE_SUFFIXES
+from .variables import LABEL_WORDS
 
 Rows = list[tuple[int, list[str]]]
 """The line number and cells of each row that is not blank."""
@@ -92,7 +92,7 @@ def _unquoted(line: str) -> str:
 
 
 def _is_file_name(cell: str) -> bool:
-    return Path(cell.strip('" ')).suffix.lower() in SUFFIXES
+    return Path(cell.strip('" ')).suffix.lower() in PICTURE_SUFFIXES | {".dcm"}
 
 
 def _from_table(text: str, count: int, names: Sequence[str] | None) -> list[str] | None:

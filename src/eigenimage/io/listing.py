@@ -4,19 +4,26 @@ import glob
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 from typing import Protocol
+from zipfile import ZipInfo
 
-from .checks import MOST_VALUES, blame
-from .pictures import HEAD_BYTES, SUFFIXES, format_of
+from ..core.sizes import MOST_VALUES
+from .checks import blame
+from .pictures import format_of
+from .registry import BY_SUFFIX, HEAD_BYTES, PICTURE_SUFFIXES, by_content, suffix_of
+from .stamps import Stamps
 from .zips import SharedZip
 
 LARGEST_PICTURE_FILE = 8 * MOST_VALUES
 
 _HIDDEN = re.compile(r"(?:^|/)(?:\.(?!\.?/)|(?:__MACOSX|@eaDir|\$RECYCLE\.BIN)(?:/|$))")
 _READ_BINARY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+_NAMED_IN_UTF8 = 0x800
 _SMALL_FILE = 2**16
+_SIDECARS = ("npy", "matlab", "hdf5", "zarr", "star")
 _NUMBER = re.compile(r"[0-9]+")
 
 
@@ -27,12 +34,19 @@ class Store(Protocol):
     def root(self) -> Path: ...
     def size(self, name: str) -> int: ...
     def read(self, name: str, most: int = -1) -> bytes: ...
+    def watch(self, names: Iterable[str]) -> Stamps:
+        """From now on, reading any of these files raises if it has changed."""
 
 
 class Folder:
     def __init__(self, root: Path) -> None:
         self.root = root
         self._prefix = f"{root}{os.sep}"  # Joining Paths takes as long as reading a small file.
+        self._stamps = Stamps()
+
+    def watch(self, names: Iterable[str]) -> Stamps:
+        self._stamps = Stamps(self._prefix + name for name in names)
+        return self._stamps
 
     def size(self, name: str) -> int:
         return os.path.getsize(self._prefix + name)  # noqa: PTH202
@@ -43,11 +57,13 @@ class Folder:
         try:
             if most >= 0:
                 return os.read(descriptor, most)
-            data = os.read(descriptor, _SMALL_FILE)
-            if more := os.read(descriptor, 1):
-                _check_size(os.fstat(descriptor).st_size)
+            data, status = os.read(descriptor, _SMALL_FILE), os.fstat(descriptor)
+            if len(data) < status.st_size:
+                _check_size(status.st_size)
                 with open(descriptor, "rb", buffering=0, closefd=False) as file:
-                    return data + more + file.readall()
+                    data, status = data + file.readall(), os.fstat(descriptor)
+            if self._prefix + name in self._stamps:
+                self._stamps.check(self._prefix + name, status)
             return data
         finally:
             os.close(descriptor)
@@ -57,10 +73,10 @@ class Archive:
     def __init__(self, root: Path) -> None:
         self.root = root
         self._zip = SharedZip(root)
-        # Some Windows programs separate folders by backslashes.
-        self.entries = {
-            entry.filename.replace("\\", "/"): entry for entry in self._zip.file.infolist()
-        }
+        self.entries = {_name_of(entry): entry for entry in self._zip.file.infolist()}
+
+    def watch(self, names: Iterable[str]) -> Stamps:
+        return Stamps()  # the archive is watched as a whole
 
     def size(self, name: str) -> int:
         return self.entries[name].file_size
@@ -75,22 +91,41 @@ class Archive:
             return member.read(most if most >= 0 else entry.file_size + 1)
 
 
+def _name_of(entry: ZipInfo) -> str:
+    name = entry.filename.replace("\\", "/")  # as some Windows programs separate folders
+    if not entry.flag_bits & _NAMED_IN_UTF8:
+        with suppress(UnicodeError):  # Info-ZIP and macOS write UTF-8 without saying so
+            name = name.encode("cp437").decode()
+    return name
+
+
 def _check_size(size: int) -> None:
     if size > LARGEST_PICTURE_FILE:
         raise ValueError(f"it has {size:,} bytes, and the limit is {LARGEST_PICTURE_FILE:,}.")
 
 
-def walk(folder: str, prefix: str = "", above: tuple[str, ...] = ()) -> Iterator[str]:
-    """Yield the relative names of all visible files, following links but not in circles."""
+def is_zarr(folder: Path) -> bool:
+    return any((folder / name).exists() for name in ("zarr.json", ".zarray", ".zgroup"))
+
+
+def walk(
+    folder: str, links: list[Path], prefix: str = "", above: tuple[str, ...] = ()
+) -> Iterator[str]:
+    """Yield the relative names of all visible files, following links but not in circles.
+
+    The links are added to `links`: where they lead is part of the input too.
+    """
     real = os.path.realpath(folder)
     if real in above:
         return
     with os.scandir(folder) as entries:
         visible = [entry for entry in entries if not _HIDDEN.match(entry.name)]
     for entry in visible:
-        if entry.is_dir():
-            yield from walk(entry.path, f"{prefix}{entry.name}/", (*above, real))
-        elif entry.is_file() or entry.is_symlink():
+        if entry.is_symlink():
+            links.append(Path(entry.path))
+        if entry.is_dir() and not entry.name.endswith(".zarr"):
+            yield from walk(entry.path, links, f"{prefix}{entry.name}/", (*above, real))
+        elif entry.is_dir() or entry.is_file() or entry.is_symlink():
             yield prefix + entry.name
 
 
@@ -101,22 +136,46 @@ def expand(pattern: Path) -> tuple[Path, list[str]]:
     names: set[str] = set()
     for found in glob.iglob(str(rest), root_dir=root, recursive=True):  # noqa: PTH207
         name, path = found.replace(os.sep, "/").rstrip("/"), root / found
-        names.update(walk(str(path), f"{name}/") if path.is_dir() else [name])
+        is_folder = path.is_dir() and not name.endswith(".zarr")
+        names.update(walk(str(path), [], f"{name}/") if is_folder else [name])
     return root, list(names)
 
 
-def picture_names(store: Store, names: Iterable[str]) -> list[str]:
-    """Keep the files that their suffix, or else their first bytes, show to be pictures."""
+def image_files(store: Store, names: Iterable[str]) -> list[str]:
+    """The files that hold the images, in natural order: all pictures, or stacks of one format."""
+    kinds: dict[str, list[str]] = {}
+    for name in names:
+        if not (name.endswith("/") or _HIDDEN.search(name)):
+            kinds.setdefault(_kind_of(store, name), []).append(name)
+    others = kinds.pop("", [])
+    # Arrays and tables beside images are more often their labels, masks or results.
+    main = {kind: files for kind, files in kinds.items() if kind not in _SIDECARS} or kinds
+    if not main:
+        hint = f" If {min(others)} is a stack, name that file." if others else ""
+        raise ValueError(f"it holds no picture, such as a PNG or TIFF, and no stack.{hint}")
+    kind = max(main, key=lambda kind: len(main[kind]))
+    rivals = [files[0] for other, files in main.items() if other != kind]
+    # A video or a preview among many pictures is passed over, as any stray file is.
+    if rivals and not (
+        kind == "picture" and len(main[kind]) > 2 * sum(map(len, main.values())) / 3
+    ):
+        raise ValueError(
+            f"it holds both {main[kind][0]} and {rivals[0]}. Name the files that belong together, "
+            f"with a quoted pattern such as '*{suffix_of(main[kind][0])}'."
+        )
+    return sorted(main[kind], key=natural_order)
 
-    def is_picture(name: str) -> bool:
-        if name.endswith("/") or _HIDDEN.search(name):
-            return False
-        if name[name.rfind(".") :].lower() in SUFFIXES:
-            return True
-        with blame(store.root / name):
-            return format_of(store.read(name, HEAD_BYTES)) is not None
 
-    return sorted(filter(is_picture, names), key=natural_order)
+def _kind_of(store: Store, name: str) -> str:
+    """By the suffix, or else by the first bytes. "" is for a file that holds no images."""
+    suffix = name[name.rfind(".") :].lower()
+    if suffix in PICTURE_SUFFIXES:
+        return "picture"
+    if kind := BY_SUFFIX.get(suffix_of(name)):
+        return kind
+    with blame(store.root / name):
+        head = store.read(name, HEAD_BYTES)
+    return "picture" if format_of(head) else "dicom" if by_content(head) == "dicom" else ""
 
 
 def natural_order(name: str) -> tuple[str, str]:

@@ -11,11 +11,11 @@ from ..core.basis import Basis, History
 from ..core.fold import Fold
 from ..core.gram import BOTH_SIDES, Side
 from ..core.moments import Moments
+from ..core.preparation import Preparation
 from ..core.recipe import Recipe
 from ..core.spectrum import Axes
-from .atomic import StrPath
 from .container import Container, Member, write_container
-from .pixels import Preparation
+from .paths import StrPath
 
 KIND = "model"
 _FACTS = {
@@ -65,7 +65,13 @@ class Model:
             "summary": self.summary,
         }
         write_container(
-            path, KIND, meta, basis_members(self.basis), overwrite=overwrite, inputs=inputs
+            path,
+            KIND,
+            meta,
+            basis_members(self.basis),
+            version=basis_version(self.basis),
+            overwrite=overwrite,
+            inputs=inputs,
         )
 
     @classmethod
@@ -82,6 +88,11 @@ class Model:
                 raise ValueError(f"{path} is not a valid model: {error!r}.") from error
 
 
+def basis_version(basis: Basis) -> int:
+    """The oldest format that holds it, so that older releases open what they can use rightly."""
+    return 1 if basis.unseen is None else 2
+
+
 def basis_meta(basis: Basis) -> dict[str, Any]:
     """The part of a basis that goes in a container's JSON."""
     facts = {name: getattr(basis, name) for name in _FACTS}
@@ -91,6 +102,8 @@ def basis_meta(basis: Basis) -> dict[str, Any]:
 def basis_members(basis: Basis, prefix: str = "") -> Iterator[Member]:
     """The arrays of a basis, named under `prefix`."""
     yield f"{prefix}mean", basis.mean
+    if basis.unseen is not None:
+        yield f"{prefix}unseen", basis.unseen
     for side, axes in (("left", basis.left_axes), ("right", basis.right_axes)):
         if axes:
             yield f"{prefix}{side}", axes.vectors
@@ -131,6 +144,9 @@ def read_basis(box: Container, meta: dict[str, Any], prefix: str = "") -> Basis:
         left_axes=axes("left", h),
         right_axes=axes("right", w),
         fold=fold,
+        unseen=box[f"{prefix}unseen"].astype(bool).reshape(mean.shape)
+        if f"{prefix}unseen" in box
+        else None,
         second=meta["second"] and read_basis(box, meta["second"], f"{prefix}second/"),
         history=History(Moments(facts["count"], mean, scatters, fold)) if scatters else None,
         **facts,

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from .pixels import Pixels
+from ..core.pixels import Pixels
 
 _SLAB_BYTES = 2**18
 """Up to this size, reading a whole slab and slicing it beats seeking within it."""

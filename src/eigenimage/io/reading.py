@@ -1,92 +1,119 @@
 """From a path to a lazy stack, by way of the format that the path holds."""
 
 import glob
-import re
-from importlib import import_module
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from .atomic import StrPath
-from .checks import blame
-from .layout import Layout
-from .lazy import LazyStack, LoadedStack
-from .pictures import HEAD_BYTES, SUFFIXES, decode, format_of
-
-MRC_SUFFIXES = (".mrc", ".mrcs", ".map", ".rec", ".st", ".ali")
-HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf")
-
-_BY_SUFFIX = {
-    **dict.fromkeys(MRC_SUFFIXES, "mrc"),
-    **dict.fromkeys(HDF5_SUFFIXES, "hdf5"),
-    **dict.fromkeys((".npy", ".npz"), "npy"),
-    **dict.fromkeys((".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg"), "video"),
-    **dict.fromkeys((".ts", ".ogv", ".wmv", ".flv"), "video"),
-    ".mat": "matlab",
-}
-_SIGNATURE = re.compile(
-    rb"(?P<npy>\x93NUMPY)|(?P<matlab>MATLAB)|(?P<hdf5>\x89HDF)|(?P<zip>PK\x03\x04)"
-    rb"|(?P<mrc>.{208}MAP )|(?P<idx>\0\0[\x08-\x0e][\x01-\x04]|\x1f\x8b)",
-    re.DOTALL,
+from ..core.blocks import prepare
+from ..core.stack import Stack
+from .checks import blame, check_stack
+from .joining import joined
+from .layout import Layout, arrange
+from .listing import Archive, Folder, Store, expand, folder_labels, image_files, is_zarr, walk
+from .paths import StrPath, as_path
+from .pictures import decode
+from .registry import (
+    BY_SUFFIX,
+    FORMATS,
+    HEAD_BYTES,
+    PICTURE_SUFFIXES,
+    by_content,
+    module,
+    suffix_of,
 )
+from .stamps import Guarded, Stamps
 
 
-def open_stack(path: StrPath, layout: Layout | None = None) -> LazyStack:
+def open_stack(path: StrPath, layout: Layout) -> Stack:
     """Open a file, a folder or a glob of any format but our own."""
-    layout, place = layout or Layout(), Path(path).expanduser().absolute()
+    place = as_path(path).absolute()
     if not place.exists() and not glob.has_magic(str(path)):
         raise FileNotFoundError(f"There is no file or folder {path}.")
     with blame(path):
-        kind = _kind(place)
-        if kind in ("folder", "glob", "zip", "picture", "video") and (
-            layout.key or layout.axes or layout.image_shape
-        ):
-            raise ValueError("--key, --axes and --image-shape are for files that hold arrays.")
-        if kind in ("folder", "glob", "zip"):
-            return _open_collection(kind, place, layout)
-        if kind == "picture":
-            stack: LazyStack = LoadedStack(decode(place.read_bytes()), place)
+        kind = kind_of(place)
+        if kind == "glob":
+            root, names = expand(place)
+            if not names:
+                raise ValueError("no file matches it.")
+            return open_many(Folder(root), image_files(Folder(root), names), layout)
+        if kind == "folder":
+            links: list[Path] = []
+            names = image_files(Folder(place), walk(str(place), links))
+            return open_many(Folder(place), names, layout, [place, *links])
+        stamps = Stamps([place] if place.is_file() else [])
+        if kind == "zip":
+            archive = Archive(place)
+            stack = open_many(archive, image_files(archive, archive.entries), layout, [place])
+        elif kind == "picture":
+            layout.refuse_array_options()
+            frames = decode(place.read_bytes())
+            stack = arrange(frames, layout, "nhwc"[: frames.ndim])
         else:
-            stack = import_module(f"{__package__}.formats.{kind}").open_stack(place, layout)
-    if len(stack) == 1 and stack.names is None and kind in ("picture", "tiff"):
-        stack.names = [place.name]
-    return stack
+            stack = module(kind).open_stack(place, layout)
+        check_stack(stack.shape)
+    facts = stack.metadata
+    if len(stack) == 1 and facts.names is None and kind in ("picture", "tiff", "dicom"):
+        facts = replace(facts, names=(place.name,))
+    if kind in ("picture", "video") and stack.shape[3:] == (3,):
+        facts = replace(facts, rgb=True)
+    files = tuple(dict.fromkeys([place, *facts.files]))
+    for file in files[1:] if kind not in ("star", "zip") else ():  # those watch their own
+        stamps.add(str(file))
+    return Stack(Guarded(stack.source, as_path(path), stamps), replace(facts, files=files))
 
 
-def _kind(path: Path) -> str:
+def kind_of(path: Path) -> str:
     if not path.exists():
         return "glob"
     if path.is_dir():
-        is_zarr = any((path / name).exists() for name in ("zarr.json", ".zarray", ".zgroup"))
-        return "zarr" if is_zarr else "folder"
+        return "zarr" if is_zarr(path) else "folder"
     if not path.is_file():
         raise ValueError("it is a pipe or a device. Save the images to a file first.")
     with path.open("rb") as file:
         head = file.read(HEAD_BYTES)
-    suffix, picture, signature = path.suffix.lower(), format_of(head), _SIGNATURE.match(head)
     if not head:
         raise ValueError("it is empty.")
-    if picture:
-        return "tiff" if picture == "tiff" else "picture"
-    if suffix in _BY_SUFFIX:
-        return _BY_SUFFIX[suffix]
-    if signature:
-        return str(signature.lastgroup)
-    if suffix in SUFFIXES:
+    suffix, content = suffix_of(path.name), by_content(head)
+    if content and FORMATS[content].is_picture:
+        return "tiff" if content == "tiff" else "picture"
+    if suffix in BY_SUFFIX and suffix not in PICTURE_SUFFIXES:
+        return BY_SUFFIX[suffix]
+    if content or head.startswith(b"PK\x03\x04"):
+        return content or "zip"
+    if suffix in PICTURE_SUFFIXES:
         return "picture"
     raise ValueError(
-        "it is not an image, nor a TIFF, MRC, NumPy, MATLAB, IDX, HDF5, zip or video file."
+        "it is not an image, nor a TIFF, MRC, NumPy, MATLAB, IDX, HDF5, DICOM, NIfTI, STAR, zip "
+        "or video file."
     )
 
 
-def _open_collection(kind: str, path: Path, layout: Layout) -> LazyStack:
-    from .collection import PictureStack
-    from .listing import Archive, Folder, expand, walk
+def open_many(store: Store, names: list[str], layout: Layout, inputs: Sequence[Path] = ()) -> Stack:
+    """The images of these files, one after another. `inputs` stand for the files, if given."""
+    from .collection import holds_one_picture, open_pictures
 
-    if kind == "zip":
-        archive = Archive(path)
-        return PictureStack(archive, archive.entries, layout.preparation, [path])
-    if kind == "folder":
-        return PictureStack(Folder(path), walk(str(path)), layout.preparation, [path])
-    root, names = expand(path)
-    if not names:
-        raise ValueError("no file matches it.")
-    return PictureStack(Folder(root), names, layout.preparation, [root / name for name in names])
+    if holds_one_picture(store, names[0]):
+        layout.refuse_array_options()
+        stack = open_pictures(store, names, layout.preparation)
+    elif isinstance(store, Archive):
+        raise ValueError(f"{names[0]} in it is no single picture. Unpack the archive first.")
+    else:
+        stack = _open_recording(store.root, names, layout)
+    files = [*(inputs or (store.root / name for name in names)), *stack.metadata.files]
+    return stack.annotated(files=tuple(dict.fromkeys(files)))
+
+
+def _open_recording(root: Path, names: list[str], layout: Layout) -> Stack:
+    if kind_of(root / names[0]) == "dicom":
+        series: Stack = module("dicom").open_series(root, names, layout)
+        return series
+    parts: dict[str, Stack] = {}
+    covered: set[Path] = set()
+    for name in names:
+        if root / name not in covered:  # as one file of an OME set opens them all
+            parts[name] = prepare(open_stack(root / name, layout), layout.preparation)
+            covered.update(parts[name].metadata.files)
+    stack = joined(parts, folder_labels(list(parts)))
+    is_tiff = kind_of(root / names[0]) == "tiff" and not layout.axes
+    return module("tiff").with_volumes(stack, root / names[0]) if is_tiff else stack

@@ -2,32 +2,27 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from importlib import import_module
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..core.arrays import numpy_dtype
-from ..core.blocks import collect, read_blocks
-from ..core.pixels import to_dtype
-from ..core.stack import Stack, as_stack
-from .atomic import Replaces, StrPath, atomic_output, check_output
+from ..core.arrays import Array, to_host
+from ..core.blocks import stream_blocks
+from ..core.door import as_rows, as_stack
+from ..core.metadata import Metadata
+from ..core.missing import with_nan
+from ..core.pixels import Pixels, to_dtype
+from ..core.stack import Stack
+from .atomic import Replaces, atomic_output, check_output
 from .folder import superseded_by, write_folder
-from .lazy import annotations, check_counts
-from .pictures import SUFFIXES, encode, holds
-from .pixels import Pixels
-from .reading import HDF5_SUFFIXES, MRC_SUFFIXES
+from .paths import StrPath, as_path
+from .pictures import encode, holds
+from .registry import BY_SUFFIX, FORMATS, PICTURE_SUFFIXES, module, suffix_of
 from .stream import Stream
-
-_BY_SUFFIX = {
-    **dict.fromkeys(MRC_SUFFIXES, "mrc"),
-    **dict.fromkeys(HDF5_SUFFIXES, "hdf5"),
-    **dict.fromkeys((".tif", ".tiff"), "tiff"),
-    ".npy": "npy",
-    ".zarr": "zarr",
-}
 
 
 def write_stack(
@@ -42,113 +37,124 @@ def write_stack(
     """Write a stack, whole or not at all, in the format that the suffix of `path` names.
 
     Args:
-        path: a .tif, .mrcs, .npy, .h5 or .zarr file; a folder (no suffix, or a closing slash);
-            or, for a stack of one, a picture such as a .png.
+        path: a .tif, .ome.tif, .mrc, .mrcs, .nii, .npy, .h5, .zarr or .ome.zarr file; a folder (no
+            suffix, or a closing slash); or, for a stack of one, a picture such as a .png.
         images: an array or a lazy stack, shaped (n, h, w) or (n, h, w, c).
-        like: the stack that lends its names, labels and pixel size; `images` by default.
+        like: the stack that lends its names, labels, axes and sizes; `images` by default.
             Picture files, which hold no floats, take its dtype too.
         dtype: round and clip to this dtype.
         overwrite: replace an existing output. An input is never replaced.
         inputs: further files that the output must not replace.
     """
     stack = as_stack(images)
-    like = stack if like is None else like
-    notes = annotations(like)
-    check_counts(stack.shape[0], **notes)
-    kind = _kind(path)
-    if dtype is None and kind in ("folder", "picture"):
-        stack, dtype = _picture_dtype(stack, like, alone=kind == "picture")
-    final = np.dtype(numpy_dtype(stack) if dtype is None else dtype).newbyteorder("=")
-    shape = _stored_shape(stack, kind)
-    blocks = (block.reshape(-1, *shape[1:]) for block in _blocks(stack, final))
-    stream = Stream(shape, final, blocks, notes)
-    inputs = [*inputs, *source_paths(images), *source_paths(like)]
-    replaces = _replaces(kind, stream)
+    if isinstance(images, np.ndarray) and stack.metadata.missing:
+        if stack.dtype.kind != "f":
+            raise ValueError("A file holds no mask. Pass images.filled(value), or floats for NaN.")
+        stack = with_nan(stack)
+    model = stack if like is None else as_rows(like)
+    stack = replace(stack, metadata=_lent(model.metadata, stack))
+    is_implied = dtype is None and _kind(path) in ("folder", "picture") and stack.dtype.kind == "f"
+    if is_implied:
+        dtype = _picture_dtype(stack, model, alone=_kind(path) == "picture")
+    final = np.dtype(stack.dtype if dtype is None else dtype).newbyteorder("=")
+    with stream_blocks(partial(_converted, final), stack) as blocks:
+        if is_implied and dtype is not None:
+            blocks = _unless_flattened(blocks, stack, model)
+        write_blocks(path, stack, final, blocks, overwrite=overwrite, inputs=inputs)
+
+
+def write_blocks(
+    path: StrPath,
+    like: Stack,
+    dtype: np.dtype[Any],
+    blocks: Iterable[Pixels],
+    *,
+    overwrite: bool,
+    inputs: Iterable[StrPath] = (),
+) -> None:
+    """Write images that are shaped and described as `like` is."""
+    kind, stream = _kind(path), _stream(path, like, dtype, blocks)
+    inputs, replaces = [*inputs, *like.metadata.files], _replaces(kind, stream)
     with atomic_output(path, overwrite=overwrite, inputs=inputs, replaces=replaces) as draft:
         if kind == "folder":
             write_folder(draft, stream)
         elif kind == "picture":
             _write_picture(draft, stream)
         else:
-            _format(kind).write(draft, stream)
+            module(kind).write(draft, stream)
 
 
-def check_stack_output(
-    path: StrPath, like: Stack, *, overwrite: bool, inputs: Iterable[StrPath] = ()
-) -> None:
+def check_stack_output(path: StrPath, like: Stack, *, overwrite: bool) -> None:
     """Raise what writing a stack such as `like` would, so that long work can fail early."""
-    kind = _kind(path)
-    stream = Stream(_stored_shape(like, kind), numpy_dtype(like), (), annotations(like))
-    replaces = _replaces(kind, stream)
-    check_output(
-        path, overwrite=overwrite, inputs=[*inputs, *source_paths(like)], replaces=replaces
-    )
+    replaces = _replaces(_kind(path), _stream(path, like, like.dtype, ()))
+    check_output(path, overwrite=overwrite, inputs=like.metadata.files, replaces=replaces)
 
 
 def names_a_stack(path: StrPath) -> bool:
     """Whether other programs would take a file of this name for images that they can open."""
-    return Path(path).suffix.lower() in {*_BY_SUFFIX, *SUFFIXES}
+    return suffix_of(Path(path).name) in {*BY_SUFFIX, *PICTURE_SUFFIXES}
 
 
 def _kind(path: StrPath) -> str:
-    suffix = Path(path).suffix.lower()
-    if suffix in _BY_SUFFIX:
-        return _BY_SUFFIX[suffix]
-    if not suffix or os.fspath(path).endswith(("/", os.sep)) or Path(path).is_dir():
+    suffix = suffix_of(Path(path).name)
+    if suffix in BY_SUFFIX and FORMATS[BY_SUFFIX[suffix]].is_written and suffix != ".npz":
+        return BY_SUFFIX[suffix]
+    if not Path(path).suffix or os.fspath(path).endswith(("/", os.sep)) or as_path(path).is_dir():
         return "folder"
-    if suffix in SUFFIXES:
+    if suffix in PICTURE_SUFFIXES:
         return "picture"
     raise ValueError(
-        f"Cannot write {path}: {suffix} is no format for a stack. Use .tif, .mrcs, .npy, .h5 or "
-        ".zarr, or name a folder with no suffix."
+        f"Cannot write {path}: {suffix} is no format for a stack. Use .tif, .ome.tif, .mrc, .nii, "
+        ".npy, .h5, .zarr or .ome.zarr, or name a folder with no suffix."
     )
 
 
-def _stored_shape(stack: Stack, kind: str) -> tuple[int, ...]:
-    """To image formats, one channel is grey."""
-    shape = tuple(map(int, stack.shape))
-    return shape[:3] if shape[3:] == (1,) and kind not in ("npy", "hdf5", "zarr") else shape
+def _lent(facts: Metadata, stack: Stack) -> Metadata:
+    facts = replace(facts, files=(*facts.files, *stack.metadata.files), missing=None)
+    if stack.shape[3:] != (len(facts.channel_names or ()),):
+        facts = replace(facts, channel_names=None)
+    return facts if stack.shape[3:] == (3,) or not facts.rgb else replace(facts, rgb=None)
 
 
-def _format(kind: str) -> Any:
-    return import_module(f"{__package__}.formats.{kind}")
+def _stream(path: StrPath, like: Stack, dtype: np.dtype[Any], blocks: Iterable[Pixels]) -> Stream:
+    shape = like.shape
+    if shape[3:] == (1,) and _kind(path) not in ("npy", "hdf5", "zarr"):
+        shape = shape[:3]  # to image formats, one channel is grey
+    return Stream(shape, dtype, (b.reshape(-1, *shape[1:]) for b in blocks), like.metadata)
 
 
 def _replaces(kind: str, stream: Stream) -> Replaces | None:
     if kind == "folder":
         return superseded_by(stream)
-    return getattr(_format(kind), "replaces", None) if kind != "picture" else None
+    return module(kind).replaces if kind == "zarr" else None
 
 
-def source_paths(stack: Any) -> tuple[Path, ...]:
-    """The files behind a stack, or behind the stack that it is derived from."""
-    if isinstance(stack, np.memmap) and stack.filename:
-        return (Path(stack.filename),)
-    return (
-        source_paths(stack.source)
-        if hasattr(stack, "source")
-        else tuple(getattr(stack, "paths", ()))
-    )
+def _converted(dtype: np.dtype[Any], block: Array) -> Pixels:
+    images = to_host(block)
+    if dtype.kind != "f" and images.dtype.kind == "f" and np.isnan(images).any():
+        raise ValueError(f"The images hold NaN, which {dtype} cannot. Write them as floats.")
+    return np.ascontiguousarray(to_dtype(images, dtype))
 
 
-def _blocks(stack: Stack, dtype: np.dtype[Any]) -> Iterator[Pixels]:
-    for block in read_blocks(stack):
-        if dtype.kind != "f" and block.dtype.kind == "f" and np.isnan(block).any():
-            raise ValueError(f"The images hold NaN, which {dtype} cannot. Write them as floats.")
-        yield np.ascontiguousarray(to_dtype(block, dtype))
-
-
-def _picture_dtype(stack: Stack, like: Stack, alone: bool) -> tuple[Stack, DTypeLike | None]:
+def _picture_dtype(stack: Stack, like: Stack, alone: bool) -> DTypeLike | None:
     """Floats computed from 8- or 16-bit images go back to that depth."""
-    if numpy_dtype(stack).kind != "f":
-        return stack, None
-    if hasattr(like, "dtype") and numpy_dtype(like) in (np.uint8, np.uint16):
-        return stack, numpy_dtype(like)
-    if alone and stack.shape[0] == 1:
-        stack = collect(stack)
-        if 2 <= np.max(stack) < 512:  # Plainly meant for 0..255, overshoot and all.
-            return stack, np.uint8
-    return stack, None
+    if like.dtype in (np.uint8, np.uint16):
+        return like.dtype
+    # Plainly meant for 0..255, overshoot and all.
+    return np.uint8 if alone and len(stack) == 1 and 2 <= stack[:].max() < 512 else None
+
+
+def _unless_flattened(blocks: Iterator[Pixels], stack: Stack, like: Stack) -> Iterator[Pixels]:
+    """Refuse, at the end, floats on a scale of 0 to 1 that rounding has left without contrast."""
+    brightest = 0
+    for block in blocks:
+        brightest = max(brightest, block.max())
+        yield block
+    if brightest <= 1 and like[:8].max() > 3 and np.any(stack[:8] % 1):
+        raise ValueError(
+            f"These floats stay under 1.5, so rounding them to {like.dtype} would leave nothing. "
+            "Scale them up, or pass dtype= to say which type is wanted."
+        )
 
 
 def _write_picture(path: Path, stream: Stream) -> None:

@@ -6,13 +6,23 @@ rounding can have added. What a bound rules out is then truly ruled out. Bounds 
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.arrays import Array, Floats, beside, centred, in_float64, matmul, moved_to, namespace
-from ..core.blocks import BLOCK_PIXELS, CACHE_PIXELS, DEVICE_PIXELS
-from ..core.stack import images_in, spans
+from ..core.arrays import (
+    Array,
+    Floats,
+    beside,
+    centred,
+    in_float64,
+    is_device_array,
+    matmul,
+    moved_to,
+    namespace,
+)
+from ..core.sizes import BLOCK_PIXELS, CACHE_PIXELS, DEVICE_PIXELS, images_in, spans
 from ..core.threads import map_threads
 from .distances import Distance, as_points
 
@@ -28,7 +38,7 @@ def cell_layout(count: int) -> tuple[int, int]:
     return math.ceil(count / width), width
 
 
-def full_bounds(gallery: NDArray[np.generic], probes: Array, distance: Distance) -> Array:
+def full_bounds(gallery: NDArray[Any], probes: Array, distance: Distance) -> Array:
     """Bounds that are tight to float64 rounding, for any distance and device."""
     xp = namespace(probes)
     points = in_float64(as_points(probes, distance))
@@ -37,7 +47,7 @@ def full_bounds(gallery: NDArray[np.generic], probes: Array, distance: Distance)
     keep = 1 - _rounding(near.shape[2], np.float64)
     near_squares = keep * xp.vecdot(near, near)[..., None]
 
-    def columns(span: slice) -> Array:
+    def columns(span: slice) -> Any:
         far = in_float64(as_points(moved_to(gallery[span], probes), distance)) - origin
         far = xp.permute_dims(far, (1, 0, 2))
         squares = near @ (-2 * far).mT
@@ -49,11 +59,15 @@ def full_bounds(gallery: NDArray[np.generic], probes: Array, distance: Distance)
 
     growth = max(1, near.shape[1] // near.shape[2])
     size = max(
-        1, images_in(BLOCK_PIXELS // 4 if xp is np else DEVICE_PIXELS // 8, gallery.shape) // growth
+        1,
+        images_in(
+            DEVICE_PIXELS // 8 if is_device_array(probes) else BLOCK_PIXELS // 4, gallery.shape
+        )
+        // growth,
     )
     count, layout = gallery.shape[0], cell_layout(gallery.shape[0])
     filler = beside(np.full((probes.shape[0], math.prod(layout) - count), np.inf), origin)
-    table = xp.concat([*map(columns, spans(count, size)), filler], axis=1)
+    table: Array = xp.concat([*map(columns, spans(count, size)), filler], axis=1)
     return xp.reshape(table, (-1, *layout))
 
 
@@ -64,7 +78,7 @@ class Sketch:
     have their energy in few directions, so a narrow sketch rules out nearly every row.
     """
 
-    def __init__(self, gallery: NDArray[np.generic], distance: Distance, axes: int | None) -> None:
+    def __init__(self, gallery: NDArray[Any], distance: Distance, axes: int | None) -> None:
         """Sketch on this many leading axes, or with None keep every coordinate."""
         self._distance, self._count = distance, len(gallery)
         rows = max(4 * (axes or 1), images_in(SAMPLE_NUMBERS, gallery.shape))
@@ -84,7 +98,7 @@ class Sketch:
         self._in_range = all(map_threads(fill, blocks))
         self._copies: dict[str, Array] = {}
 
-    def bounds(self, probes: NDArray[np.generic], like: Array) -> Array | None:
+    def bounds(self, probes: NDArray[Any], like: Array) -> Array | None:
         """The bounds on the device of `like`, or None for numbers too large for float32."""
         rows = np.empty((len(probes), self._rows.shape[1]), np.float32)
         if not (self._in_range and self._sketch(probes, out=rows)):
@@ -94,12 +108,12 @@ class Sketch:
         place = f"{type(like)} {like.device}"
         if place not in self._copies:
             self._copies[place] = moved_to(self._rows, like)
-        table = matmul(moved_to(rows, like), self._copies[place].T)
+        table = matmul(moved_to(rows, like), self._copies[place].mT)
         table[:, self._count :] = np.inf
         return namespace(table).reshape(table, (-1, *self._layout))
 
     @np.errstate(over="ignore", invalid="ignore")
-    def _sketch(self, coefficients: NDArray[np.generic], out: NDArray[np.float32]) -> bool:
+    def _sketch(self, coefficients: NDArray[Any], out: NDArray[np.float32]) -> bool:
         """Write the rows (z, r, |x|², 1), and say whether float32 could hold them."""
         points = centred(as_points(coefficients, self._distance)[:, 0], self._origin)
         points = points.astype(np.float32, copy=False)

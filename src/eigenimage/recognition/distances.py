@@ -4,12 +4,12 @@ Inside a search they are ranked by a *cost* that grows with the distance: the sq
 distance, the same between unit vectors for the cosine, and Yang's distance itself.
 """
 
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, cast, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.arrays import Array, Floats, in_float64, namespace
+from ..core.arrays import A, Floats, in_float64, namespace
 
 Distance: TypeAlias = Literal["euclidean", "cosine", "yang"]
 
@@ -19,19 +19,19 @@ def check_distance(distance: str) -> None:
         raise ValueError(f"distance must be one of {get_args(Distance)}, not {distance!r}.")
 
 
-def as_points(coefficients: Array, distance: Distance) -> Array:
+def as_points(coefficients: A, distance: Distance) -> A:
     """Coefficients (n, ...) as points (n, parts, length), whose parts are compared one by one."""
     xp = namespace(coefficients)
     count = coefficients.shape[0]
     if distance == "yang":
         return xp.reshape(coefficients, (count, -1, coefficients.shape[-1])).mT
     points = xp.reshape(coefficients, (count, 1, -1))
-    return _directions(points) if distance == "cosine" else points
+    return cast(A, _directions(points)) if distance == "cosine" else points
 
 
 def costs(left: NDArray[Any], right: NDArray[Any], distance: Distance) -> Floats:
     """The cost of each pair (left[i], right[i]), from differences, so that nothing cancels."""
-    difference = in_float64(as_points(left, distance)) - in_float64(as_points(right, distance))
+    difference = np.subtract(as_points(left, distance), as_points(right, distance), dtype=float)
     squares: Floats = np.vecdot(difference, difference)
     return np.sqrt(squares).sum(axis=1) if distance == "yang" else squares[:, 0]
 
@@ -42,7 +42,7 @@ def from_costs(cost: Floats, distance: Distance) -> Floats:
     return cost / 2 if distance == "cosine" else cost
 
 
-def _directions(points: Array) -> Array:
+def _directions(points: Any) -> Any:
     """Unit vectors. Zero gets an axis of its own, at right angles to all the others."""
     xp = namespace(points)
     points = in_float64(points)

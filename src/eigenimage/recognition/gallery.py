@@ -1,21 +1,24 @@
 """Enrolled images, and who a probe is among them. Changing a gallery gives a new one."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
+from itertools import chain
 from numbers import Integral, Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.arrays import Array, moved_to
 from ..core.basis import Basis
-from ..core.devices import OnDevice
-from ..core.stack import Stack, as_stack, size_text
-from ..io.lazy import annotations
-from ..io.preparation import Preparation, prepare
+from ..core.blocks import part_of, prepare
+from ..core.door import as_stack
+from ..core.missing import all_present
+from ..core.preparation import Preparation
+from ..core.sizes import size_text, spans
+from ..core.stack import Stack
 from .distances import Distance, check_distance
 from .labels import as_labels, joined_labels
 from .search import Index, Indices
@@ -35,6 +38,7 @@ TOO_SMALL = (
     f"and {FEWEST_IMAGES} images. Until then only copies of enrolled images are named. "
     "Enroll more, or give a threshold (inf always names the nearest)."
 )
+PROBES_AT_ONCE = 4096
 COPY_COSINE = 1e-4
 """Rounding leaves an image at less than this cosine distance from itself."""
 
@@ -90,12 +94,12 @@ class Gallery:
     ) -> Self:
         """Compare by `distance` on a basis, or with none tune on these images."""
         check_distance(distance)
-        stack = as_stack(images)
+        stack = all_present(as_stack(images))
         labels, names = _labels_and_names(stack, labels)
         kind = MethodSpace(basis.without_history(), distance) if basis else TunedSpace
         descriptions = kind.describe(stack)
         space = kind.refitted(descriptions, _codes(labels))
-        preparation = getattr(stack, "preparation", Preparation())
+        preparation = stack.metadata.preparation
         shape = tuple(stack.shape[1:])
         return cls(space, descriptions, labels, names, shape, preparation, false_accept_rate)
 
@@ -121,18 +125,19 @@ class Gallery:
         kept = np.flatnonzero([label not in labels for label in enrolled])
         if not kept.size:
             raise ValueError("That would leave the gallery empty. Delete it instead.")
-        descriptions = {name: values[kept] for name, values in self.descriptions.items()}
-        return self._holding(descriptions, self.labels[kept], [self.names[row] for row in kept])
+        space, descriptions = self.space.keeping(self.descriptions, kept)
+        names = [self.names[row] for row in kept]
+        return replace(self, space=space)._holding(descriptions, self.labels[kept], names)
 
     def predict(self, images: Any) -> NDArray[Any]:
         """The label of each probe's nearest image."""
         stack = self._prepared(images)
-        found = self._index.search(_beside(self.space.points(stack), stack))
-        return np.asarray(self.labels[found.indices[:, 0]])
+        points = (stack.executor.place(self.space.points(part)) for part in _in_parts(stack))
+        return self.labels.take(np.concat([self._index.search(x).indices[:, 0] for x in points]))
 
-    def identify(
+    def identifying(
         self, images: Any, k: int = 1, threshold: float | None = None
-    ) -> list[Identification]:
+    ) -> Iterator[Identification]:
         """Name each probe that is within the threshold, and list its k nearest labels."""
         if not (isinstance(k, Integral) and k >= 1):
             raise ValueError(f"k must be a whole number, at least 1, not {k!r}.")
@@ -140,10 +145,13 @@ class Gallery:
             threshold = self.threshold or self._copy_distance
         elif not (isinstance(threshold, Real) and threshold >= 0):
             raise ValueError(f"The threshold must be a distance, at least 0, not {threshold!r}.")
-        stack = self._prepared(images)
+        parts = _in_parts(self._prepared(images))
+        return chain.from_iterable(self._identified(part, k, threshold) for part in parts)
+
+    def _identified(self, stack: Stack, k: int, threshold: float) -> list[Identification]:
         probes = self.space.place(self.space.describe(stack))
         k = min(k, int(self.codes.max()) + 1)
-        rows, distances = self._index.search(_beside(probes.points, stack), k, self.codes)
+        rows, distances = self._index.search(stack.executor.place(probes.points), k, self.codes)
         beyond = np.maximum(probes.outside - self.placed.outside.max(), 0)
         judged = widened(distances, probes.points, beyond, self.space.distance)
         # With a method, the distances shown are the textbook's.
@@ -203,7 +211,7 @@ class Gallery:
         return replace(self, space=space, descriptions=descriptions, labels=labels, names=names)
 
     def _prepared(self, images: Any) -> Stack:
-        stack = prepare(as_stack(images), self.preparation)
+        stack = prepare(all_present(as_stack(images)), self.preparation)
         if tuple(stack.shape[1:]) != self.image_shape:
             raise ValueError(
                 f"These images are {size_text(stack.shape[1:])}, "
@@ -214,22 +222,21 @@ class Gallery:
 
 
 def _labels_and_names(stack: Stack, labels: Any) -> tuple[NDArray[Any], list[str | None]]:
-    own = annotations(stack)
-    if labels is None and "labels" not in own:
+    if labels is None and stack.labels is None:
         raise ValueError(
             "These images have no labels. Give them (--labels, or --label for all), "
             "or keep each label's images in a subfolder."
         )
-    labels, count = as_labels(own["labels"] if labels is None else labels), stack.shape[0]
+    labels, count = as_labels(stack.labels if labels is None else labels), len(stack)
     if labels.shape != (count,):
         raise ValueError(f"Expected a label for each of {count} images, got {labels.shape}.")
-    return labels, own.get("names", [None] * count)
+    return labels, [*stack.names] if stack.names else [None] * count
+
+
+def _in_parts(stack: Stack) -> list[Stack]:
+    """So that memory does not grow with the number of probes."""
+    return [part_of(stack, span) for span in spans(len(stack), PROBES_AT_ONCE)]
 
 
 def _codes(labels: NDArray[Any]) -> Indices:
     return np.unique(labels, return_inverse=True)[1]
-
-
-def _beside(points: Array, stack: Stack) -> Array:
-    """The points on the device, if any, that their images are on."""
-    return moved_to(points, stack[:1] if isinstance(stack, OnDevice) else stack)

@@ -12,8 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.arrays import Array, centred, to_host
-from ..core.blocks import map_blocks, pieces
+from ..core.blocks import map_blocks
 from ..core.fold import to_planes
+from ..core.missing import smoothly_filled
+from ..core.sizes import pieces
 from ..core.stack import Stack
 
 Maps: TypeAlias = dict[str, NDArray[Any]]
@@ -30,12 +32,13 @@ _ORIENTATIONS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES), np.full(8, -m
 
 
 def maps_of(stack: Stack) -> Maps:
-    def in_pieces(block: Array) -> list[Maps]:
-        images = to_host(block)
-        return [_piece_maps(images[span]) for span in pieces(images, 2 * THUMBNAIL_SIDE**2)]
-
-    found = list(chain.from_iterable(map_blocks(in_pieces, stack)))
+    found = list(chain.from_iterable(map_blocks(_block_maps, smoothly_filled(stack))))
     return {name: np.concatenate([maps[name] for maps in found]) for name in found[0]}
+
+
+def _block_maps(block: Array) -> list[Maps]:
+    images = to_host(block)
+    return [_piece_maps(images[span]) for span in pieces(images, 2 * THUMBNAIL_SIDE**2)]
 
 
 def _piece_maps(images: NDArray[Any]) -> Maps:

@@ -4,16 +4,15 @@ Cheap lower bounds rule most rows out, and the few that are left are measured in
 """
 
 import math
-import threading
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..core.arrays import Array, Floats, has_float64, is_device_array, moved_to, namespace, to_host
-from ..core.blocks import CACHE_PIXELS, block_size
-from ..core.stack import read, spans
-from ..core.threads import map_threads
+from ..core.pixels import Pixels
+from ..core.sizes import CACHE_PIXELS, images_in, spans
+from ..core.threads import ProcessLock, map_threads
 from .bounds import Sketch, full_bounds
 from .distances import Distance, check_distance, costs, from_costs
 
@@ -60,7 +59,7 @@ class Index:
         self.gallery = gallery
         self.distance = distance
         self._sketches: dict[int | None, Sketch] = {}
-        self._sketching = threading.Lock()
+        self._sketching = ProcessLock()
 
     def __reduce__(self) -> tuple[type["Index"], tuple[NDArray[Any], Distance]]:
         return Index, (self.gallery, self.distance)
@@ -95,7 +94,7 @@ class Index:
             self._sketch(axes)  # Here it has every thread to itself.
         size = _probes_at_once(probes, self.gallery.shape[0])
         found = map_threads(
-            lambda span: self._search_block(read(probes, span), k, groups, widths),
+            lambda span: self._search_block(probes[span, ...], k, groups, widths),
             spans(probes.shape[0], size),
             1 if is_device_array(probes) else MOST_TABLES,
         )
@@ -140,7 +139,7 @@ class Index:
         raise ValueError("Cannot compare coefficients that are NaN, infinite or beyond 1e150.")
 
     def _best(
-        self, probes: Array, bounds: Array, k: int, groups: Indices | None, affordable: float
+        self, probes: Pixels, bounds: Array, k: int, groups: Indices | None, affordable: float
     ) -> Ranked | None:
         """Measure a few likely rows, then all that could beat them. None if that is too many."""
         xp = namespace(bounds)
@@ -157,18 +156,18 @@ class Index:
             return _cheapest(*_by_probe(*pairs, self._measure(probes, *pairs)), k, groups)
         return None
 
-    def _measure(self, probes: Array, probe: Indices, row: Indices) -> Floats:
+    def _measure(self, probes: Pixels, probe: Indices, row: Indices) -> Floats:
         def measure(span: slice) -> Floats:
             return costs(probes[probe[span]], self.gallery[row[span]], self.distance)
 
-        pieces = spans(len(probe), block_size(probes, CACHE_PIXELS // 2))
+        pieces = spans(len(probe), images_in(CACHE_PIXELS // 2, probes.shape))
         return np.concatenate([measure(span) for span in pieces])
 
 
 def _probes_at_once(probes: Array, rows: int) -> int:
     """Enough for a fast product, few enough to bound memory and to give each thread some."""
     table = DEVICE_TABLE if is_device_array(probes) else min(HOST_TABLE, max(2**19, 256 * rows))
-    return min(max(32, table // rows), block_size(probes, HOST_TABLE))
+    return min(max(32, table // rows), images_in(HOST_TABLE, probes.shape))
 
 
 def _within(

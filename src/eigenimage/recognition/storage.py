@@ -7,10 +7,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from ..io.atomic import StrPath, discard_drafts
+from ..core.preparation import Preparation
+from ..io.atomic import discard_drafts
 from ..io.container import Container, Member, check_replaceable, write_container
-from ..io.model import basis_members, basis_meta, read_basis
-from ..io.preparation import Preparation
+from ..io.model import basis_members, basis_meta, basis_version, read_basis
+from ..io.paths import StrPath, as_path
 from .gallery import Gallery
 from .spaces import MethodSpace, Placed, Space, TunedSpace
 from .tuning import Settings
@@ -21,7 +22,7 @@ MAPS = ("pixels", "coarse_edges", "fine_edges")
 
 
 def save_gallery(gallery: Gallery, path: StrPath, inputs: Iterable[StrPath] = ()) -> None:
-    """Write the gallery. An existing file is replaced only if it is a gallery."""
+    """Write the gallery, which is private if new. Only a gallery is ever replaced."""
     space_meta, members = _stored(gallery.space)
     per_image = {"labels": gallery.labels, **gallery.descriptions, **gallery.placed._asdict()}
     members += per_image.items()
@@ -36,7 +37,10 @@ def save_gallery(gallery: Gallery, path: StrPath, inputs: Iterable[StrPath] = ()
         "summary": gallery.summary,
     }
     check_replaceable(path, KIND)
-    write_container(path, KIND, meta, members, overwrite=True, inputs=inputs)
+    version = basis_version(gallery.space.basis) if isinstance(gallery.space, MethodSpace) else 1
+    write_container(
+        path, KIND, meta, members, overwrite=True, inputs=inputs, private=True, version=version
+    )
 
 
 def load_gallery(path: StrPath) -> Gallery:
@@ -55,7 +59,7 @@ def locked(path: StrPath, waiting: Callable[[], None] = lambda: None) -> Iterato
     """
     from filelock import FileLock, Timeout
 
-    target = Path(os.path.realpath(path))
+    target = Path(os.path.realpath(as_path(path)))
     lock = FileLock(target.with_name(f".{target.name}.lock"))
     try:
         held = lock.acquire(timeout=1)

@@ -1,7 +1,7 @@
 """A comparison as one HTML page, which loads nothing and runs nothing."""
 
 from base64 import b64encode
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from io import BytesIO
 from typing import Any, NamedTuple
@@ -12,7 +12,9 @@ from matplotlib.axes import Axes
 from numpy.typing import NDArray
 from PIL import Image
 
+from ..core.door import as_stack
 from ..core.pixels import to_dtype
+from ..core.survey import evenly_spaced
 from ..evaluation.accuracy import Accuracy
 from ..evaluation.advice import storer
 from ..evaluation.comparison import Comparison
@@ -20,9 +22,10 @@ from ..evaluation.sample import Sample
 from ..evaluation.storage import Storage
 from ..evaluation.sweep import each
 from ..evaluation.trials import fit
-from ..io.atomic import StrPath, atomic_output
+from ..io.atomic import atomic_output
+from ..io.paths import StrPath
 from .curves import draw_accuracy, draw_storage
-from .model import evenly_spaced, leading_pictures
+from .model import leading_pictures
 from .pictures import at_full_contrast, display_range, mosaic, new_figure
 
 EXAMPLES, BASIS_SIDE, MOST_MISTAKES = 5, 4, 12
@@ -48,7 +51,6 @@ def write_report(
     *,
     title: str = "your images",
     overwrite: bool = False,
-    inputs: Iterable[StrPath] = (),
 ) -> None:
     """Write the page: recommendation, tables, curves, reconstructions, bases and mistakes."""
     templates = Environment(
@@ -57,13 +59,13 @@ def write_report(
         undefined=StrictUndefined,
         trim_blocks=True,
     )
-    with atomic_output(path, overwrite=overwrite, inputs=inputs) as draft:
+    with atomic_output(path, overwrite=overwrite, inputs=result.files) as draft:
         page = templates.get_template("comparison.html").render(_parts(result), title=title)
         draft.write_text(page, encoding="utf-8", errors="backslashreplace")
 
 
 def _parts(result: Comparison) -> dict[str, Any]:
-    examples = evenly_spaced(result.storage_sample.images, EXAMPLES)
+    examples = evenly_spaced(as_stack(result.storage_sample.images), EXAMPLES)
     targets = dict.fromkeys(row.target for row in result.storage)
     groups = [[row for row in result.storage if row.target == target] for target in targets]
     middle = groups[len(groups) // 2] if groups else []

@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
+from ..core.door import as_stack
 from ..core.methods import eigenimage
 from ..evaluation.comparison import Comparison
 from .curves import draw_accuracy
@@ -14,7 +15,7 @@ RANKS, DIGITS = (2, 4, 6), slice(6)
 def demo_figure(result: Comparison) -> Figure:
     images = result.recognition_sample.images
     examples = images[np.unique(result.recognition_sample.codes, return_index=True)[1][DIGITS]]
-    basis = eigenimage(images, images.shape[1:])
+    basis = eigenimage(as_stack(images), images.shape[1:])
     figure = new_figure(12.5, 4.3)
     (panels,) = figure.subfigures(1, 3, squeeze=False, width_ratios=(3.2, 4.3, 5), wspace=0.04)
     learn, rebuild, compare = panels

@@ -2,14 +2,15 @@
 
 from matplotlib.figure import Figure
 
+from ..core.stack import Stack
+from ..core.survey import evenly_spaced
 from ..denoising import Denoised
-from .model import evenly_spaced
 from .pictures import LONGEST_SIDE, display_range, draw_images, draw_residuals, new_figure
 
 WIDTH = 12
 
 
-def denoising_figure(denoised: Denoised) -> Figure:
+def denoising_figure(noisy: Stack, denoised: Denoised) -> Figure:
     """Any structure in the residual is detail that was lost."""
     height, width = (min(size, LONGEST_SIDE) for size in denoised.shape[1:3])
     count = max(3, min(8, 1000 // width))
@@ -17,7 +18,7 @@ def denoising_figure(denoised: Denoised) -> Figure:
     top, left = (denoised.shape[1] - height) // 2, (denoised.shape[2] - width) // 2
     before, after = (
         evenly_spaced(stack, count)[None, :, top : top + height, left : left + width].astype(float)
-        for stack in (denoised.source, denoised)
+        for stack in (noisy, denoised)
     )
     row_height = min((WIDTH - 0.5) / before.shape[1] * height / width, 3.5)
     figure = new_figure(WIDTH, 3 * (row_height + 0.35) + 0.4)

@@ -8,9 +8,11 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from ..core.arrays import Floats, to_host
+from ..core.arrays import Floats
 from ..core.basis import Basis
-from ..core.stack import Stack, read_finite, size_text
+from ..core.sizes import size_text
+from ..core.stack import Stack
+from ..core.survey import evenly_spaced
 from .pictures import display_range, draw_images, draw_patterns, draw_residuals, new_figure
 
 EXAMPLES = 8
@@ -37,11 +39,6 @@ def model_figure(basis: Basis, method: str, stack: Stack | None = None) -> Figur
     if examples is not None:
         draw_reconstructions(panels[1], examples, basis.reconstruct(examples))
     return figure
-
-
-def evenly_spaced(stack: Stack, count: int) -> NDArray[Any]:
-    indices = np.unique(np.linspace(0, stack.shape[0] - 1, count).astype(int)).tolist()
-    return np.concat([to_host(read_finite(stack, slice(index, index + 1))) for index in indices])
 
 
 def leading_pictures(basis: Basis, side: int = 6) -> Floats:

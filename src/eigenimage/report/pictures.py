@@ -10,7 +10,8 @@ from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from ..io.atomic import StrPath, atomic_output, check_output
+from ..io.atomic import atomic_output, check_output
+from ..io.paths import StrPath
 
 LONGEST_SIDE = 320
 """Images are thinned to about this many pixels, which is all that a figure can show."""
@@ -35,7 +36,7 @@ def mosaic(grid: NDArray[Any]) -> NDArray[np.float64]:
 
 def display_range(images: NDArray[Any]) -> tuple[float, float]:
     """Limits that a few hot pixels do not stretch."""
-    low, high = np.percentile(images.astype(np.float64), (0.05, 99.95))
+    low, high = np.nanpercentile(images.astype(np.float64), (0.05, 99.95))
     return float(low), float(high if high > low else low + 1)
 
 
@@ -62,7 +63,7 @@ def draw_patterns(axes: Axes, grid: NDArray[Any], title: str) -> None:
 
 def draw_residuals(axes: Axes, grid: NDArray[Any], title: str = "Residual") -> None:
     """Draw differences about grey, with their scale in the title."""
-    peak = float(np.percentile(np.abs(grid), 99.9)) or 1.0
+    peak = float(np.nanpercentile(np.abs(grid), 99.9)) or 1.0
     draw_images(axes, grid, f"{title} (black to white is ±{peak:.3g})", (-peak, peak))
 
 

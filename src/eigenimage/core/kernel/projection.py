@@ -47,7 +47,7 @@ class Products:
     def restore(self, coefficients: NDArray[Any], out: NDArray[Any] | None = None) -> NDArray[Any]:
         """L C Rᵀ + mean, from (n, c, p, q) to (n, c, h, w). It needs both factors."""
         count, channels = coefficients.shape[:2]
-        if out is None or not out.flags.c_contiguous:
+        if out is None or not out.flags.c_contiguous or out.dtype != self._mean.dtype:
             out = np.empty((count, channels, self._h, self._w), self._mean.dtype)
         padded = np.zeros((count, channels, self._q, rounded_up(self._p, WHOLE_TILES)), out.dtype)
         padded[..., : self._p] = coefficients.mT

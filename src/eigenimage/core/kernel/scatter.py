@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from ..arrays import Floats, float_dtype, leaves_float32
 from ..gram import BOTH_SIDES, MIDPOINT, Side
-from ..stack import images_in, spans
+from ..sizes import images_in, spans
 from ..threads import map_threads, thread_count
 from .buffers import aligned_zeros, flat_planes, rounded_up
 from .compiling import compiled

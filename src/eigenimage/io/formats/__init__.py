@@ -1,1 +1,1 @@
-"""A module a file format. Each is imported only when a file needs it."""
+"""A module for each format that `io/registry.py` lists."""

@@ -8,23 +8,23 @@ from pathlib import Path
 
 import numpy as np
 
+from ...core.pixels import Pixels
+from ...core.stack import Stack
 from ..checks import blame, check_loadable
-from ..layout import Layout, arrange, attach_labels
-from ..lazy import LazyStack
-from ..pixels import Pixels
+from ..layout import Layout, arrange
 from ..raw import RawArray
+from ..variables import labelled
 
 _DTYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 
 
-def open_stack(path: Path, layout: Layout) -> LazyStack:
-    stack = arrange(_open_array(path), path, layout)
+def open_stack(path: Path, layout: Layout) -> Stack:
+    stack = arrange(_open_array(path), layout)
     sibling = path.with_name(re.sub(r"images([-.])idx\d", r"labels\1idx1", path.name))
-    if sibling != path and sibling.is_file():
-        with blame(sibling):
-            attach_labels(stack, load(sibling))
-        stack.paths += (sibling,)
-    return stack
+    if sibling == path or not sibling.is_file():
+        return stack
+    with blame(sibling):
+        return labelled(stack, load(sibling)).annotated(files=(sibling,))
 
 
 def load(path: Path) -> Pixels:
@@ -38,7 +38,9 @@ def _open_array(path: Path) -> Pixels | RawArray:
         file = gzip.GzipFile(fileobj=plain) if packed else plain
         zero, code, axes = struct.unpack(">HBB", file.read(4))
         if zero or code not in _DTYPES:
-            raise ValueError("it is gzipped, which only IDX files may be. Unpack it first.")
+            raise ValueError(
+                "it is gzipped, which only IDX, MRC and NIfTI files may be. Unpack it first."
+            )
         shape, dtype = struct.unpack(f">{axes}I", file.read(4 * axes)), np.dtype(_DTYPES[code])
         if not packed:
             return RawArray(path, file.tell(), shape, dtype)

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 import imagecodecs
 
+from ...core.pixels import Pixels
 from ..checks import check_image
-from ..pixels import Pixels, exif_orientation, upright
+from ..pixels import exif_orientation, upright
 
 _FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _APP1, _SCAN = 0xE1, 0xDA

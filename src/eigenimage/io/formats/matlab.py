@@ -7,55 +7,62 @@ import zlib
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from ...core.axes import Shape, Stored
+from ...core.pixels import Pixels
+from ...core.stack import Stack
 from ..checks import check_loadable
-from ..layout import (
-    Layout,
-    Source,
-    Transposed,
-    ambiguous,
-    arrange,
-    attach_labels,
-    choose_images,
-    choose_labels,
-    is_square,
-)
-from ..lazy import LazyStack
-from ..pixels import Pixels
+from ..layout import Layout, Transposed, ambiguous, arrange, is_square
+from ..registry import module
+from ..variables import choose_images, choose_labels, labelled
 
 _CLASSES = {"double": "f8", "single": "f4", "logical": "?"} | {
     f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
 }
+Loaded = tuple[Stored, Pixels | None, Shape | None]
+"""The images, their labels, and the shape of their chunks."""
+
 _COMPRESSED, _COMPLEX, _STORAGES = 15, 0x800, (1, 2, 3, 4, 5, 6, 7, 9, 12, 13)
 
 
-def open_stack(path: Path, layout: Layout) -> LazyStack:
+def open_stack(path: Path, layout: Layout) -> Stack:
     from scipy.io.matlab import matfile_version
 
     load = _load_hdf5 if matfile_version(path)[0] == 2 else _load_classic
-    images, labels = load(path, layout.key)
+    images, labels, chunks = load(path, layout)
     count = None if labels is None else labels.size
-    stack = arrange(images, path, layout, layout.axes or _axes(images, count, layout.image_shape))
-    if labels is not None:
-        attach_labels(stack, labels)
-    return stack
+    axes = layout.axes or _axes(images, count, layout.image_shape)
+    return labelled(arrange(images, layout, axes, chunks=chunks), labels)
 
 
-def _load_classic(path: Path, key: str | None) -> tuple[Source, Pixels | None]:
+def _load_classic(path: Path, layout: Layout) -> Loaded:
     from scipy.io import loadmat, whosmat
 
-    variables = {name: (shape, kind) for name, shape, kind in whosmat(path) if kind in _CLASSES}
-    shapes = {name: shape for name, (shape, _) in variables.items()}
-    images = choose_images(shapes, key)
-    labels = choose_labels(shapes, images)
-    wanted = [images, labels] if labels else [images]
-    for shape, kind in map(variables.__getitem__, wanted):
+    variables = {name: (shape, kind) for name, shape, kind in whosmat(path)}
+    shapes = {name: shape for name, (shape, kind) in variables.items() if kind in _CLASSES}
+    images = choose_images(shapes, layout.key)
+    texts = {name: shape for name, (shape, kind) in variables.items() if kind in ("cell", "char")}
+    labels = choose_labels(shapes | texts, images)
+    numbers = [name for name in (images, labels) if name in shapes]
+    for shape, kind in map(variables.__getitem__, numbers):
         check_loadable(math.prod(shape) * np.dtype(_CLASSES[kind]).itemsize)
-    _check_storage(path, wanted)
-    loaded = loadmat(path, variable_names=wanted)
-    return loaded[images], loaded[labels] if labels else None
+    _check_storage(path, numbers)
+    loaded = loadmat(path, variable_names=[images, labels or images])
+    values = loaded[labels] if labels else None
+    if labels in texts:
+        values = _from_cells([np.ravel(cell) for cell in np.ravel(loaded[labels])])
+    return loaded[images], values, None
+
+
+def _from_cells(cells: list[Pixels]) -> Pixels | None:
+    """Labels, if each cell holds one text or one number. The rows of a char matrix are padded."""
+    if any(cell.size != 1 or cell.dtype.kind not in "biufU" for cell in cells):
+        return None
+    labels = np.concat(cells)
+    return np.strings.rstrip(labels) if labels.dtype.kind == "U" else labels
 
 
 def _check_storage(path: Path, wanted: list[str]) -> None:
@@ -86,14 +93,33 @@ def _elements(data: bytes, order: str) -> Iterator[tuple[int, bytes]]:
         data = data[8 + -(-size // 8) * 8 :]
 
 
-def _load_hdf5(path: Path, key: str | None) -> tuple[Source, Pixels | None]:
-    from .hdf5 import find_arrays
+def _load_hdf5(path: Path, layout: Layout) -> Loaded:
+    hdf5 = module("hdf5")
+    with hdf5.h5py.File(path, "r") as file:
+        found = dict(hdf5.datasets(file, layout.key))
+        kinds = {name: each.attrs.get("MATLAB_class") for name, each in found.items()}
+        texts = {n: found[n].shape[-1:] if kinds[n] == b"char" else found[n].shape for n in found}
+        shapes = {n: found[n].shape or () for n in found if kinds[n] not in (b"char", b"cell")}
+        name = choose_images(shapes, layout.key)
+        images, labels = found[name], choose_labels(texts | shapes, name)
+        list(hdf5.checked_files(images, layout.sparse))
+        values = hdf5.load(found[labels]) if labels else None
+        if labels and kinds[labels] == b"cell":
+            values = _from_cells([_entries(file[cell]) for cell in np.ravel(found[labels])])
+        elif labels and kinds[labels] == b"char":
+            values = np.strings.rstrip(_entries(found[labels]))
+        stored = hdf5.Dataset(path, name, images.shape, images.dtype)
+        return Transposed(stored), values, images.chunks and images.chunks[::-1]
 
-    images, labels = find_arrays(path, key)
-    return Transposed(images), labels
+
+def _entries(dataset: Any) -> Pixels:
+    """Its numbers or, as version 7.3 keeps text, each of its columns of UTF-16."""
+    if dataset.attrs.get("MATLAB_class") != b"char":
+        return np.ravel(dataset)
+    return np.array([row.astype("<u2").tobytes().decode("utf-16-le") for row in dataset[...].T])
 
 
-def _axes(images: Source, count: int | None, image_shape: tuple[int, int] | None) -> str:
+def _axes(images: Stored, count: int | None, image_shape: tuple[int, int] | None) -> str:
     """Tell which axis counts the images: by the labels, by the shape, or else by the pixels."""
     shape = images.shape
     if len(shape) == 2:
@@ -121,14 +147,14 @@ def _axes(images: Source, count: int | None, image_shape: tuple[int, int] | None
     raise ambiguous(shape, **meanings, **({"hw": "one image"} if len(shape) == 2 else {}))
 
 
-def _changes_most_along_last_axis(images: Source) -> bool:
+def _changes_most_along_last_axis(images: Stored) -> bool:
     """As 92 faces of 112 × 92 do, though their shape is that of 112 square images."""
     values = np.asarray(images[:64, :, :], dtype=float)
     first, last = (np.abs(np.diff(values, axis=axis)).mean() for axis in (0, 2))
     return bool(last > 1.5 * first)
 
 
-def _hold_flat_images(table: Source) -> tuple[bool, bool]:
+def _hold_flat_images(table: Stored) -> tuple[bool, bool]:
     """Whether the rows, and whether the columns, look like flattened square images."""
     rows = np.asarray(table[:64, :], dtype=float)
     columns = np.asarray(table[:, :64], dtype=float).T

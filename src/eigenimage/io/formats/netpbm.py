@@ -6,8 +6,9 @@ import re
 
 import numpy as np
 
+from ...core.pixels import Pixels
 from ..checks import check_image
-from ..pixels import Pixels, without_alpha
+from ..pixels import without_alpha
 
 _GAP = rb"(?:\s|#[^\r\n]*+)++"
 _BINARY_HEADER = re.compile(rb"P([56])%b(\d+)%b(\d+)%b(\d+)(\r\n|\s)" % (_GAP, _GAP, _GAP))
@@ -29,6 +30,14 @@ def decode(data: bytes) -> Pixels:
             f"it lacks {-surplus:,} of its {size:,} bytes of pixels. It was cut short, or copied "
             "in text mode, which converts line ends. Get the original again."
         )
+    if (
+        surplus and len(data) % (header.end() + size) == 0
+    ):  # several images, each under its own header
+        frames = np.frombuffer(data, np.uint8).reshape(-1, header.end() + size)
+        if (frames[:, : header.end()] == frames[0, : header.end()]).all():
+            return frames[:, header.end() :].copy().view(dtype).reshape(-1, *shape)
+    if surplus and _BINARY_HEADER.match(data[-surplus:].lstrip()):
+        raise ValueError("it holds several images, under headers that differ. Save them apart.")
     if surplus and (line_end == b"\r\n" or data[-surplus:] != b"\n"):
         raise ValueError(
             f"it has {surplus:,} bytes too many. Most likely it was copied in text mode, where "

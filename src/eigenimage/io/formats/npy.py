@@ -10,20 +10,14 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from numpy.lib import format as npy
 
+from ...core.axes import LARGEST_CHUNK, Stored
+from ...core.pixels import Pixels
+from ...core.stack import Stack
 from ..checks import check_loadable
-from ..layout import (
-    Layout,
-    Source,
-    Transposed,
-    arrange,
-    attach_labels,
-    choose_images,
-    choose_labels,
-)
-from ..lazy import LARGEST_CHUNK, LazyStack
-from ..pixels import Pixels
+from ..layout import Layout, Transposed, arrange
 from ..raw import RawArray
 from ..stream import Stream
+from ..variables import choose_images, choose_labels, labelled
 
 
 class _Header(NamedTuple):
@@ -36,10 +30,10 @@ class _Header(NamedTuple):
         return math.prod(self.shape) * self.dtype.itemsize
 
 
-def open_stack(path: Path, layout: Layout) -> LazyStack:
+def open_stack(path: Path, layout: Layout) -> Stack:
     with path.open("rb") as file:
         if file.read(2) != b"PK":
-            return arrange(_in_place(path, 0), path, layout)
+            return arrange(_in_place(path, 0), layout)
     with zipfile.ZipFile(path) as archive:
         entries = {e.filename[:-4]: e for e in archive.infolist() if e.filename.endswith(".npy")}
         headers = {name: _header(archive.open(entry)) for name, entry in entries.items()}
@@ -47,11 +41,11 @@ def open_stack(path: Path, layout: Layout) -> LazyStack:
         name = choose_images(shapes, layout.key)
         entry = entries[name]
         if entry.compress_type == zipfile.ZIP_STORED and entry.file_size > LARGEST_CHUNK:
-            stack = arrange(_in_place(path, _member_offset(path, entry)), path, layout)
+            stack = arrange(_in_place(path, _member_offset(path, entry)), layout)
         else:
-            stack = arrange(load(archive.open(entry)), path, layout)
+            stack = arrange(load(archive.open(entry)), layout)
         if labels := choose_labels(shapes, name):
-            attach_labels(stack, load(archive.open(entries[labels])))
+            return labelled(stack, load(archive.open(entries[labels])))
         return stack
 
 
@@ -67,7 +61,7 @@ def _header(file: IO[bytes]) -> _Header:
     return _Header(*(npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file))
 
 
-def _in_place(path: Path, offset: int) -> Source:
+def _in_place(path: Path, offset: int) -> Stored:
     with path.open("rb") as file:
         file.seek(offset)
         shape, fortran, dtype = _header(file)

@@ -5,8 +5,9 @@ import io
 import numpy as np
 from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
 
+from ...core.pixels import Pixels
 from ..checks import check_loadable
-from ..pixels import Pixels, grey_if_neutral, upright, without_alpha
+from ..pixels import grey_if_neutral, upright, without_alpha
 
 
 def decode(data: bytes) -> Pixels:

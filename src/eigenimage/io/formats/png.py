@@ -1,11 +1,13 @@
 """PNG, through libpng: Pillow would cut 16-bit colour to 8 bits."""
 
+import logging
 import struct
 
 import imagecodecs
 
+from ...core.pixels import Pixels
 from ..checks import check_image
-from ..pixels import Pixels, exif_orientation, grey_if_neutral, upright, without_alpha
+from ..pixels import exif_orientation, grey_if_neutral, upright, without_alpha
 
 _PALETTE = 3
 _COLOUR_BIT = 2
@@ -20,12 +22,18 @@ def decode(data: bytes) -> Pixels:
 
         frames = pillow.decode(data)
         return frames if colour_type & _COLOUR_BIT else grey_if_neutral(frames)
+    if data[28]:  # interlaced, at which libpng logs a remark that is meant for its caller
+        logging.getLogger("imagecodecs").addFilter(_is_of_note)
     frames = imagecodecs.png_decode(data)[None]
     if frames.shape[3:] in ((2,), (4,)):
         frames = without_alpha(frames)
     if colour_type == _PALETTE:
         frames = grey_if_neutral(frames)
     return upright(frames, exif_orientation(extras[b"eXIf"])) if b"eXIf" in extras else frames
+
+
+def _is_of_note(record: logging.LogRecord) -> bool:
+    return "Interlace handling" not in record.getMessage()
 
 
 def _chunks_before_pixels(data: bytes) -> dict[bytes, bytes]:

@@ -1,55 +1,116 @@
-"""TIFF: multi-page, ImageJ and OME."""
+"""TIFF: multi-page, ImageJ, OME in one file or many, and ScanImage."""
 
 import io
-import math
-import re
+import json
 import struct
-from collections import deque
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from html import unescape
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import tifffile
+from tifffile import TiffFile
 
+from ...core.arrays import to_host
+from ...core.axes import Dimension
+from ...core.pixels import Pixels
+from ...core.sources import Source
+from ...core.stack import Stack
+from ..joining import Picked
 from ..layout import Layout, arrange
-from ..lazy import LazyStack
-from ..pixels import Pixels
 from ..raw import RawArray
-from ..stream import ATTRIBUTE, Stream
-from .tiff_pages import PageStack, Style, decode_page, scan_pages
+from ..stream import ATTRIBUTE
+from . import tiff_metadata as stated
+from .tiff_pages import RawPages, Style, decode_page, open_file, scan_pages
+from .tiff_writing import NOTES_TAG, encode, write
 
-MOST_DIRECTORIES = 250_000
-"""tifffile builds the pages' directories in memory, so longer stacks get one for all pages."""
-
-_MICROMETRES = {
-    "Å": 1e-4,
-    "nm": 1e-3,
-    "mm": 1e3,
-    "cm": 1e4,
-    "m": 1e6,
-    "inch": 25400.0,
-} | dict.fromkeys(["µm", "μm", "um", "micron", "microns", "\\u00B5m"], 1.0)
+__all__ = ["encode", "write"]
 
 
-def open_stack(path: Path, layout: Layout) -> LazyStack:
-    with tifffile.TiffFile(path, _multifile=False) as file:
+def open_stack(path: Path, layout: Layout) -> Stack:
+    with open_file(path) as file:
         if layout.key != "pages":
             _require_whole(file)
-        series = _choose_series(file, layout.key)
-        if series is None:
-            pages = scan_pages(path, _full_size_pages(file), layout.preparation)
-            stack = _arranged(pages, (len(pages),), "I", layout)
-        else:
-            stack = _open_series(path, series, layout)
-        if not stack.preparation.resize:
-            stack.annotate(pixel_size=_pixel_size(file))
-        if series is not None and series.kind == "shaped" and not layout.axes:
-            stack.annotate(**(file.shaped_metadata or [{}])[0].get(ATTRIBUTE, {}))
-        return stack
+        if layout.key == "pages" or (elsewhere := stated.ome_metadata_file(file)) is None:
+            return _open(file, layout)
+    if not elsewhere.is_file():
+        raise ValueError(
+            f"it is one file of an OME set that {elsewhere.name} describes, and that is missing. "
+            "To read this file's pages alone, pass --key pages."
+        )
+    is_xml = not elsewhere.suffix.lower().startswith(".tif")
+    xml = elsewhere.read_text("utf-8-sig") if is_xml else None
+    with TiffFile(path if is_xml else elsewhere, omexml=xml) as file:
+        stack = _open(file, layout)
+    return stack.annotated(files=(elsewhere, *stack.metadata.files))
+
+
+def _open(file: Any, layout: Layout) -> Stack:
+    series, own = _choose_series(file, layout.key), _own_notes(file)
+    if series is None:
+        pages, files = scan_pages(_full_size_pages(file), layout.preparation)
+        leading = [("I", pages.shape[0])]
+        if stated.is_scanimage(file) and layout.key is None:
+            channels = stated.scanimage_channels(file)
+            if pages.shape[0] % channels:
+                raise ValueError(
+                    f"it is cut short: its last frame lacks some of {channels} channels."
+                )
+            leading = [("T", pages.shape[0] // channels), ("C", channels)]
+    elif series.kind == "shaped" and series.axes == "SYX" and "axes" not in series[0].description:
+        # Left to itself, tifffile marks an array of three or four grey frames as one RGB page.
+        return arrange(decode_page(series[0]).reshape(series.shape), layout, "nhw")
+    else:
+        (pages, files), leading = _pages_of(file, series, layout), _leading(series)
+    leading = [(letter, size) for letter, size in leading if size > 1]
+    if len(leading) > 1 and not (layout.axes or own) and {*"QI"} & {x for x, _ in leading}:
+        raise _unlabelled(leading, len(pages.shape))
+    known = stated.of(file, series)
+    letters = [*(letter for letter, _ in leading), "Y", "X"]
+    dimensions = [known.dimension(letter) for letter in letters]
+    style = Style.of(file.pages.first if series is None else series.keyframe)
+    dimensions += [Dimension("s" if style.is_colour else "c")][: len(pages.shape) - 3]
+    # Writers told nothing call a plain stack's images channels, so alone those count images.
+    is_one_image = len(pages.shape) == 4 if not leading else known.shows_channels or "grid" in own
+    axes = None
+    if is_one_image and letters[:-2] in ([], ["C"]) and len(dimensions) == 3:
+        axes = "chw" if leading else "hwc"
+    grid = _Grid(pages, tuple(size for _, size in leading))
+    stack = arrange(grid, layout, axes, dimensions, notes=own, channel_names=known.channel_names)
+    if stack.shape == pages.shape and len(leading) == 1 and not layout.axes:
+        stack = replace(stack, source=pages)  # the same images, with no copy on the way
+    if pages.shape[1:3] != style.blank().shape[1:3]:  # pages of several sizes were brought to one
+        stack = stack.annotated(pixel_size=None)
+    if stated.is_scanimage(file) and layout == Layout(preparation=layout.preparation):
+        stack = stack.annotated(axes=stated.scanimage_grid(file, len(stack)))
+    return stack.annotated(files=(*files, *(other for other in known.files if other.is_file())))
+
+
+def with_volumes(stack: Stack, first: Path) -> Stack:
+    """ScanImage starts a new file in mid-volume, so its depths show only in the whole run."""
+    with open_file(first) as file:
+        axes = stated.scanimage_grid(file, len(stack)) if stated.is_scanimage(file) else None
+    return stack.annotated(axes=axes) if axes else stack
+
+
+def is_one_picture(path: Path) -> bool:
+    with open_file(path) as file:
+        is_stack = len(list(islice(_full_size_pages(file), 2))) > 1 or _images_stated(file) > 1
+        is_in_set = file.is_ome and (stated.ome_metadata_file(file) or file.series[0].is_multifile)
+        return not (is_stack or is_in_set)
+
+
+def _images_stated(file: Any) -> int:
+    """ImageJ may describe only the first page of a stack."""
+    return int((file.imagej_metadata or {}).get("images", 1))
+
+
+def _own_notes(file: Any) -> dict[str, Any]:
+    text = file.pages.first.tags.valueof(NOTES_TAG)
+    if isinstance(text, str) and text.startswith(f'{{"{ATTRIBUTE}"'):
+        return dict(json.loads(text)[ATTRIBUTE])
+    return dict((file.shaped_metadata or [{}])[0].get(ATTRIBUTE, {}))
 
 
 def _require_whole(file: Any) -> None:
@@ -59,22 +120,26 @@ def _require_whole(file: Any) -> None:
     if not count or any(file.filehandle.read(file.tiff.offsetsize) or b"?"):
         advice = " To read the pages before the break, pass --key pages." if count else ""
         raise ValueError(f"it is damaged or cut short after page {count}.{advice}")
-    if file.is_imagej and count == 1:
-        page, images = file.pages.first, file.imagej_metadata.get("images", 1)
-        if images > page.samplesperpixel and page.is_final:
-            RawArray(
-                Path(file.filehandle.path), page.dataoffsets[0], (images, *page.shape), page.dtype
-            )
+    page, images = file.pages.first, _images_stated(file)
+    if count == 1 and images > page.samplesperpixel and page.is_final:
+        RawArray(Path(file.filehandle.path), page.dataoffsets[0], (images, *page.shape), page.dtype)
 
 
 def _choose_series(file: Any, key: str | None) -> Any:
     """Return the series that holds the stack, or None if the pages in order do."""
-    if key == "pages" or (key is None and not file.flags - {"uniform"}):
+    if key == "pages" or (
+        key is None and (stated.is_scanimage(file) or not file.flags - {"uniform"})
+    ):
         return None
     every = file.series
+    if file.is_ome and every[0].kind == "generic" and stated.of(file, None).files:
+        raise ValueError(
+            "the files of its OME set are missing. To read it alone, pass --key pages."
+        )
     if key is None and len(every) == 1:
         return None if every[0].kind in ("generic", "uniform") else every[0]
-    if key is None and all(len(_leading(s)[0]) < 2 and not s.is_truncated for s in every):
+    is_flat = all(len(_leading(s)) < 2 and not (s.is_truncated or s.is_multifile) for s in every)
+    if key is None and is_flat and len(stated.of(file, None).files) < 2:
         return None
     if key is None or not key.isdigit() or int(key) >= len(every):
         listing = ", ".join(f"{number} {s.shape}" for number, s in enumerate(every[:20]))
@@ -91,58 +156,45 @@ def _full_size_pages(file: Any) -> Iterator[Any]:
             yield page.aspage()
 
 
-def _leading(series: Any) -> tuple[tuple[int, ...], str]:
-    """The lengths and letters of the axes along which a series' pages lie."""
-    long = [(size, axis) for size, axis in zip(series.shape, series.axes, strict=True) if size > 1]
-    pages = long[: len(long) - sum(size > 1 for size in series.keyframe.shape)]
-    return tuple(size for size, _ in pages), "".join(axis for _, axis in pages)
+def _leading(series: Any) -> list[tuple[str, int]]:
+    """The letters and lengths of the axes along which a series' pages lie."""
+    long = [(axis, size) for axis, size in zip(series.axes, series.shape, strict=True) if size > 1]
+    return long[: len(long) - sum(size > 1 for size in series.keyframe.shape)]
 
 
-def _open_series(path: Path, series: Any, layout: Layout) -> LazyStack:
-    style, page = Style.of(series.keyframe), series.keyframe
-    if series.kind == "shaped" and series.axes == "SYX" and "axes" not in page.description:
-        # Left to itself, tifffile marks an array of three or four grey frames as one RGB page.
-        return arrange(decode_page(page).reshape(series.shape), path, layout, "nhw")
+def _pages_of(file: Any, series: Any, layout: Layout) -> tuple[Source, list[Path]]:
+    page = series.keyframe
     count = series.size // page.size
-    if series.dataoffset is not None:
+    if series.dataoffset is not None and not series.is_multifile:
+        path = Path(page.parent.filehandle.path)
         RawArray(path, series.dataoffset, (count, *page.shape), page.dtype)  # Checks the length.
         offsets = range(series.dataoffset, series.dataoffset + series.nbytes, page.nbytes)
-        pages: LazyStack = PageStack(path, style, offsets, raw=True)
-    elif len(series) != count or any(frame is None for frame in series):
+        return RawPages(path, Style.of(page), offsets), [path]
+    if len(series) != count or any(frame is None for frame in series):
+        lost = [other.name for other in stated.of(file, None).files if not other.is_file()]
+        where = f", perhaps with {lost[0]}, which is not beside it" if lost else ""
         raise ValueError(
-            f"some of its {count} pages are missing, or lie in other files. To read those that "
-            "it has, in order, pass --key pages."
+            f"some of its {count} pages are missing{where}. To read those that it has, in order, "
+            "pass --key pages."
         )
-    else:
-        pages = scan_pages(path, series, layout.preparation)
-    return _arranged(pages, *_leading(series), layout)
+    return scan_pages(series, layout.preparation)
 
 
-def _arranged(
-    pages: LazyStack, lengths: tuple[int, ...], letters: str, layout: Layout
-) -> LazyStack:
-    if layout.axes:
-        grid = _Grid(pages, tuple(size for size in lengths if size > 1))
-        return arrange(grid, pages.paths[0], layout)
-    if len(lengths) > 1:
-        image = "hwc"[: pages.ndim - 1]
-        axes = ", ".join(
-            f"{letter} ({size})" for letter, size in zip(letters, lengths, strict=True)
-        )
-        one = ",".join(["n", *"0" * (len(lengths) - 1), *image])
-        as_channels = " For images with channels, pass --axes nchw." if letters[1:] == "C" else ""
-        raise ValueError(
-            f"it is a hyperstack with the axes {axes}. Pass --axes {'n' * len(lengths)}{image} "
-            f"for every plane, or --axes {one} for one position along the other axes.{as_channels}"
-        )
-    return pages
+def _unlabelled(leading: list[tuple[str, int]], ndim: int) -> ValueError:
+    image, lengths = "hwc"[: ndim - 1], " × ".join(str(size) for _, size in leading)
+    one = ",".join(["n", *"0" * (len(leading) - 1), *image])
+    return ValueError(
+        f"its pages lie along {lengths} axes that it does not name. Pass --axes "
+        f"{'n' * len(leading)}{image} for every plane, or --axes {one} for one position along the "
+        "other axes; t, z and c name time, depth and channels."
+    )
 
 
 @dataclass(frozen=True)
 class _Grid:
     """Pages laid out along the axes of a hyperstack."""
 
-    pages: LazyStack
+    pages: Source
     lengths: tuple[int, ...]
 
     @property
@@ -153,115 +205,34 @@ class _Grid:
     def dtype(self) -> np.dtype[Any]:
         return self.pages.dtype
 
-    @property
-    def chunks(self) -> tuple[int, ...]:
-        return (*(1 for _ in self.lengths), *self.pages.shape[1:])
-
     def __getitem__(self, index: tuple[slice, ...]) -> Pixels:
         depth = len(self.lengths)
-        numbers = np.arange(len(self.pages)).reshape(self.lengths)[index[:depth]]
-        return self.pages[numbers][(slice(None),) * depth + index[depth:]]
+        runs = [np.arange(*at.indices(size)) for at, size in zip(index, self.lengths, strict=False)]
+        numbers = np.ravel_multi_index(np.ix_(*runs), self.lengths) if depth else np.intp(0)
+        pages = to_host(Picked(self.pages, np.ravel(numbers)).read(slice(0, numbers.size)))
+        return pages.reshape(*numbers.shape, *pages.shape[1:])[
+            (slice(None),) * depth + index[depth:]
+        ]
 
 
-def _pixel_size(file: Any) -> tuple[float, float] | None:
-    if file.is_ome:
-        stated = dict(re.findall(r'PhysicalSize(\w+)="([^"]*)"', file.ome_metadata)[::-1])
-        if "X" in stated and "Y" in stated:
-            y, x = (
-                float(stated[a]) * _MICROMETRES.get(unescape(stated.get(f"{a}Unit", "µm")), 0)
-                for a in "YX"
-            )
-            return y, x
-    page = file.pages.first
-    unit = {2: "inch", 3: "cm"}.get(page.resolutionunit, "")
-    scale = _MICROMETRES.get((file.imagej_metadata or {}).get("unit", unit))
-    across, down = page.resolution
-    # 1 and 72 to the inch are what programs write when they know no size.
-    if not (scale and across and down) or (unit == "inch" and across in (1, 72)):
-        return None
-    return scale / down, scale / across
-
-
-def pixel_size_of(data: bytes) -> tuple[float, float] | None:
-    with tifffile.TiffFile(io.BytesIO(data), _multifile=False) as file:
-        return _pixel_size(file)
-
-
-class _Mould(NamedTuple):
-    """An uncompressed one-page file, less its pixels."""
-
-    before: bytes
-    after: bytes
-    size: int
-    style: Style
-
-
-_last_mould: deque[_Mould] = deque(maxlen=1)
-"""Files from one camera differ in their pixels alone, and their tags take long to parse."""
+def pixel_size_of(data: bytes) -> tuple[float | None, float | None]:
+    with TiffFile(io.BytesIO(data), _multifile=False) as file:
+        known = stated.of(file, None)
+    return known.dimension("Y").step, known.dimension("X").step
 
 
 def decode(data: bytes) -> Pixels:
     """Decode a TIFF that is one image among many files."""
-    for before, after, size, style in _last_mould.copy():
-        if len(data) == size and data.startswith(before) and data.endswith(after):
-            return style.show(np.frombuffer(data[len(before) : size - len(after)], style.dtype))
-    with tifffile.TiffFile(io.BytesIO(data)) as file:
+    with TiffFile(io.BytesIO(data)) as file:
         page, *others = islice(_full_size_pages(file), 2)
-        if others or (page.is_imagej and (file.imagej_metadata or {}).get("images", 1) > 1):
-            raise ValueError("it is a stack itself. Read it on its own.")
-        style, stored = Style.of(page), decode_page(page)
-        if page.is_final:
-            start = page.dataoffsets[0]
-            _last_mould.append(_Mould(data[:start], data[start + page.nbytes :], len(data), style))
-        return style.show(stored)
+        if others or (page.is_imagej and _images_stated(file) > 1):
+            raise ValueError("it is a stack, among files that are single pictures.")
+        return Style.of(page).show(decode_page(page))
 
 
 def declares_grey(head: bytes) -> bool:
     try:
-        with tifffile.TiffFile(io.BytesIO(head)) as file:
+        with TiffFile(io.BytesIO(head)) as file:
             return Style.of(file.pages.first).blank().ndim == 3
     except (ValueError, IndexError, struct.error):  # The tags lie further on.
         return False
-
-
-def encode(image: Pixels, pixel_size: Sequence[float] | None) -> bytes:
-    buffer = io.BytesIO()
-    tifffile.imwrite(buffer, _storable(image), metadata=None, **_tags(image.shape, pixel_size))
-    return buffer.getvalue()
-
-
-def write(path: Path, stream: Stream) -> None:
-    if stream.shape[2:] == (1,):  # tifffile would drop that axis, and join the images.
-        raise ValueError("Images one pixel wide cannot go into a TIFF stack. Write a .npy.")
-    dtype = _storable(np.empty(0, stream.dtype)).dtype
-    count, notes = stream.shape[0], stream.annotations
-    # tifffile lays out the tags around room for the pixels, which then go in a block at a time.
-    room: Any = tifffile.imwrite(
-        path,
-        returnoffset=True,
-        shape=stream.shape,
-        dtype=dtype,
-        bigtiff=math.prod(stream.shape) * dtype.itemsize + 256 * count > 2**32 - 2**28,
-        truncate=count > MOST_DIRECTORIES,
-        metadata={"axes": "IYXS"[: len(stream.shape)], ATTRIBUTE: notes},
-        ome=False,
-        **_tags(stream.shape[1:], notes.get("pixel_size")),
-    )
-    with path.open("r+b") as file:
-        file.seek(room[0])
-        file.writelines(_storable(block).data for block in stream.blocks)
-
-
-def _storable(pixels: Pixels) -> Pixels:
-    return pixels.astype(np.uint8) if pixels.dtype == bool else pixels
-
-
-def _tags(shape: tuple[int, ...], pixel_size: Sequence[float] | None) -> dict[str, Any]:
-    tags: dict[str, Any] = {"photometric": "rgb" if shape[2:] == (3,) else "minisblack"}
-    if len(shape) == 3:
-        tags["planarconfig"] = "contig"
-    if pixel_size:
-        # Resolution is a fraction of 32-bit integers; the description has the exact size.
-        per_cm = [min(_MICROMETRES["cm"] / side, 2**32 - 1) for side in pixel_size[::-1]]
-        tags |= {"resolution": per_cm, "resolutionunit": "CENTIMETER"}
-    return tags

@@ -1,18 +1,23 @@
 """The pages of a TIFF as a lazy stack, shown as a viewer would show them."""
 
+import math
 from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffFrame, TiffPage
+from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
 
-from ...core.stack import size_text
-from ..checks import blame, check_image
-from ..lazy import LazyStack
-from ..pixels import Pixels, Preparation, grey_if_neutral, upright, without_alpha
+from ...core.pixels import Pixels
+from ...core.preparation import Preparation
+from ...core.sizes import size_text
+from ...core.sources import Source
+from ..checks import check_image
+from ..joining import Joined
+from ..pixels import grey_if_neutral, upright, without_alpha
 from ..raw import read_into
 
 _GREYS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.CFA)
@@ -31,6 +36,10 @@ class Style:
     palette: bytes | None
     alpha: bool
     orientation: int
+    is_colour: bool
+    """Whether its samples are red, green and blue."""
+    is_shifted: bool
+    """ImageJ stores signed 16-bit values plus 32,768, with a calibration that takes it off."""
 
     @classmethod
     def of(cls, page: Any) -> "Style":
@@ -43,6 +52,8 @@ class Style:
             raise ValueError("its pages are not flat images of real numbers.")
         # In ImageJ's files a palette is a way to display measurements, which are what we want.
         measured = page.parent.is_imagej
+        facts = page.parent.imagej_metadata if measured else {}
+        calibration = [facts.get(key) for key in ("cf", "c0", "c1")]
         tag = page.tags.get("Orientation")
         return cls(
             page.shaped,
@@ -54,6 +65,8 @@ class Style:
             palette=_palette(page) if kind == PHOTOMETRIC.PALETTE and not measured else None,
             alpha=any(extra in _ALPHAS for extra in page.extrasamples[-1:]),
             orientation=int(tag.value) if tag else 1,
+            is_colour=kind not in _GREYS,
+            is_shifted=page.dtype == np.uint16 and calibration == [0, -32768, 1],
         )
 
     def show(self, pages: Pixels) -> Pixels:
@@ -68,9 +81,17 @@ class Style:
         if self.palette is not None:
             colours = np.frombuffer(self.palette, np.uint8).reshape(1, 1, -1, 3)
             images = np.take(grey_if_neutral(colours)[0, 0], images, axis=0)
+        elif self.is_shifted:
+            images = (images ^ 0x8000).view(np.int16)
         elif self.dtype.kind in "bu":
             images = self._levels(images)
         return upright(images, self.orientation)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether showing changes nothing."""
+        is_changed = self.inverted or self.palette or self.alpha or self.is_shifted
+        return not is_changed and self.bits >= 8 and self.stored[0] == self.orientation == 1
 
     def _levels(self, images: Pixels) -> Pixels:
         white = 2**self.bits - 1
@@ -96,32 +117,42 @@ def decode_page(page: Any) -> Pixels:
     return np.asarray(page.asarray(squeeze=False, maxworkers=1))
 
 
-class PageStack(LazyStack):
-    """Pages, by where they lie: their pixels if those are uncompressed, else their tags."""
+class _Pages(Source):
+    def __init__(self, path: Path, style: Style, count: int) -> None:
+        super().__init__((count, *style.blank().shape[1:]), style.blank().dtype)
+        self._path, self._style = path, style
 
-    def __init__(self, path: Path, style: Style, offsets: Sequence[int], raw: bool) -> None:
-        blank = style.blank()
-        super().__init__((len(offsets), *blank.shape[1:]), blank.dtype, paths=[path])
-        self._style, self._offsets, self._raw = style, offsets, raw
+    def fill(self, out: Pixels, span: slice) -> None:
+        shape = (len(out), *self._style.stored)
+        # Most pages are stored as they are shown, and can go straight to their place.
+        is_direct = (
+            out.flags.c_contiguous
+            and out.dtype == self._style.dtype
+            and out.size == math.prod(shape)
+        )
+        pages = (
+            out.reshape(shape)
+            if is_direct and self._style.is_plain
+            else np.empty(shape, self._style.dtype)
+        )
+        self._fill_stored(pages, span)
+        if not np.may_share_memory(pages, out):
+            out[...] = self._style.show(pages)
 
-    def read(self, start: int, stop: int) -> Pixels:
-        path, offsets = self.paths[0], self._offsets[start:stop]
-        pages = np.empty((len(offsets), *self._style.stored), self._style.dtype)
-        with blame(path):
-            if self._raw:
-                self._read_raw(pages, offsets)
-            else:
-                self._decode(pages, offsets)
-            return self._style.show(pages).astype(self.dtype, order="C", copy=False)
+    def _fill_stored(self, pages: Pixels, span: slice) -> None:
+        raise NotImplementedError
 
-    def _decode(self, pages: Pixels, offsets: Sequence[int]) -> None:
-        with _reopen(self.paths[0]) as file:
-            model = _page_at(file, offsets[0])
-            for page, offset in zip(pages, offsets, strict=True):
-                page[...] = decode_page(TiffFrame(file, 1, offset=offset, keyframe=model))
 
-    def _read_raw(self, pages: Pixels, offsets: Sequence[int]) -> None:
-        with self.paths[0].open("rb") as file:
+class RawPages(_Pages):
+    """Uncompressed pages, by where their pixels lie."""
+
+    def __init__(self, path: Path, style: Style, offsets: Sequence[int]) -> None:
+        super().__init__(path, style, len(offsets))
+        self._offsets = offsets
+
+    def _fill_stored(self, pages: Pixels, span: slice) -> None:
+        offsets = self._offsets[span]
+        with self._path.open("rb") as file:
             if isinstance(offsets, range):
                 read_into(pages, file, offsets[0])
             else:
@@ -129,46 +160,85 @@ class PageStack(LazyStack):
                     read_into(page, file, offset)
 
 
-class MixedPageStack(LazyStack):
+class CodedPages(_Pages):
+    """Pages that are all coded as the one whose tags lie at `model`, by their strips or tiles."""
+
+    def __init__(self, path: Path, style: Style, model: int, segments: Pixels) -> None:
+        super().__init__(path, style, len(segments))
+        self._model, self._segments = model, segments
+
+    def _fill_stored(self, pages: Pixels, span: slice) -> None:
+        with open_file(self._path) as file:
+            model = _page_at(file, self._model)
+            tables = {"jpegtables": model.jpegtables, "jpegheader": model.jpegheader}
+            for page, segments in zip(pages, self._segments[span].tolist(), strict=True):
+                for index, (offset, size) in enumerate(segments):
+                    file.filehandle.seek(offset)
+                    if not size or len(data := file.filehandle.read(size)) < size:
+                        raise ValueError("it is cut short.")
+                    values, (plane, z, y, x, _), _ = model.decode(data, index, **tables)
+                    place = page[plane, z:, y : y + values.shape[1], x : x + values.shape[2]]
+                    place[...] = values[:, : place.shape[1], : place.shape[2]]
+
+
+class MixedPages(Source):
     """Pages that are stored in different ways, or that only the preparation makes alike."""
 
     def __init__(self, path: Path, blank: Pixels, offsets: Sequence[int], preparation: Preparation):
-        super().__init__((len(offsets), *blank.shape[1:]), blank.dtype, paths=[path])
-        self.preparation, self._offsets = preparation, offsets
+        super().__init__((len(offsets), *blank.shape[1:]), blank.dtype)
+        self._path, self._preparation, self._offsets = path, preparation, offsets
 
-    def read(self, start: int, stop: int) -> Pixels:
-        with blame(self.paths[0]), _reopen(self.paths[0]) as file:
-            pages = (_page_at(file, offset) for offset in self._offsets[start:stop])
-            images = [self.preparation.apply(Style.of(p).show(decode_page(p))) for p in pages]
-        return np.concatenate(images, dtype=self.dtype)
+    def fill(self, out: Pixels, span: slice) -> None:
+        with open_file(self._path) as file:
+            for image, offset in zip(out, self._offsets[span], strict=True):
+                page = _page_at(file, offset)
+                image[...] = self._preparation.apply(Style.of(page).show(decode_page(page)))[0]
 
 
-def _reopen(path: Path) -> TiffFile:
-    # A handle of its own makes each read safe on any thread and in any process.
+def open_file(path: Path) -> TiffFile:
+    """A handle of its own makes each read safe on any thread and in any process.
+
+    Taking it for ScanImage's, tifffile would compute its pages from its size and not read them.
+    """
     return TiffFile(path, is_scanimage=False)
 
 
-def _page_at(file: TiffFile, offset: int) -> TiffPage:
+def _page_at(file: TiffFile, offset: int) -> Any:
     file.filehandle.seek(offset)
     return TiffPage(file, index=1)
 
 
-def scan_pages(path: Path, pages: Iterable[Any], preparation: Preparation) -> LazyStack:
-    """Check that pages are alike, keeping nothing of each but two offsets."""
-    tags, pixels, raw, model = array("q"), array("q"), True, None
+def scan_pages(pages: Iterable[Any], preparation: Preparation) -> tuple[Source, list[Path]]:
+    """The pages as one source, and the files that they lie in."""
+    runs = groupby(pages, lambda page: page.parent.filehandle.path)
+    parts = [(Path(path), _scan(Path(path), run, preparation)) for path, run in runs]
+    for path, part in parts:
+        if (part.shape[1:], part.dtype) != (parts[0][1].shape[1:], parts[0][1].dtype):
+            raise ValueError(f"the pages of {path.name} are unlike those of {parts[0][0].name}.")
+    source = Joined([part for _, part in parts]) if len(parts) > 1 else parts[0][1]
+    return source, [path for path, _ in parts]
+
+
+def _scan(path: Path, pages: Iterable[Any], preparation: Preparation) -> Source:
+    """Check that pages are alike, keeping nothing of each but where it lies."""
+    tags, segments, raw, model = array("q"), array("q"), True, None
+    starts = array("q")
     styles: dict[Style, int] = {}
     encodings = set()
     for page in pages:
         if page.keyframe is not model:
             model = page.keyframe
             styles.setdefault(Style.of(model), len(tags))
-            encodings.add(model.hash)
+            encodings.add((model.hash, model.jpegtables, len(page.dataoffsets)))
         raw = raw and model.is_final and page.is_contiguous
         tags.append(page.offset)
-        pixels.append(page.dataoffsets[0])
+        starts.append(page.dataoffsets[0])
+        segments.extend(chain(*zip(page.dataoffsets, page.databytecounts, strict=True)))
     first = next(iter(styles))
     if len(styles) == len(encodings) == 1:
-        return PageStack(path, first, pixels if raw else tags, raw)
+        if raw:
+            return RawPages(path, first, starts)
+        return CodedPages(path, first, tags[0], np.reshape(segments, (len(tags), -1, 2)))
     shape, dtype = preparation.shape_of(first.blank().shape), first.blank().dtype
     for style, number in styles.items():
         other = style.blank()
@@ -180,4 +250,4 @@ def scan_pages(path: Path, pages: Iterable[Any], preparation: Preparation) -> La
                 f"{size_text(shape[1:])} {dtype}. Pick a series with --key 0"
                 + (f", or pass {advice}." if other.dtype == dtype else ".")
             )
-    return MixedPageStack(path, np.empty(shape, dtype), tags, preparation)
+    return MixedPages(path, np.empty(shape, dtype), tags, preparation)

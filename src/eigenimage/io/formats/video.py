@@ -1,7 +1,6 @@
 """Video, through the optional PyAV."""
 
 import os
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,22 +8,27 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Self
 
+import av
 import numpy as np
 
-from ..checks import blame, check_image, require_extra
+from ...core.metadata import Axis, Metadata
+from ...core.pixels import Pixels
+from ...core.sources import Source
+from ...core.stack import Stack
+from ...core.threads import ProcessLock
+from ..checks import check_image
 from ..layout import Layout
-from ..lazy import LazyStack
-from ..pixels import Pixels
 
-require_extra("av", "video")
-import av  # noqa: E402
-
+_A_FRAME_A_PACKET = {"av1", "ffv1", "h264", "hevc", "vp9"}
+"""Beside codecs of key frames alone. Others, such as MPEG-4, have packets that show nothing."""
 _SLACK = 0.2
 """The seconds by which a whole file may fall short of the length that it states."""
 
 
-def open_stack(path: Path, layout: Layout) -> LazyStack:
-    return VideoStack(path)
+def open_stack(path: Path, layout: Layout) -> Stack:
+    layout.refuse_array_options()
+    video = Video(path)
+    return Stack(video, Metadata(axes=(Axis("t", video.shape[0], video.interval),)))
 
 
 @contextmanager
@@ -49,7 +53,7 @@ class _IdleDecoders:
 
     def __init__(self) -> None:
         self._idle: list[_Decoder] = []
-        self._lock = threading.Lock()
+        self._lock = ProcessLock()
 
     def __reduce__(self) -> tuple[type[Self], tuple[()]]:
         return type(self), ()
@@ -68,51 +72,70 @@ class _IdleDecoders:
             self._idle.append(decoder)
 
 
-class VideoStack(LazyStack):
+class Video(Source):
     """Frames are known by their time stamps, where the container's can be trusted."""
 
     def __init__(self, path: Path) -> None:
         with _video(path) as (container, stream):
             check_image((stream.height, stream.width))
-            packets = _index(container, stream)
-            # These stamp frames in the order of decoding, which B-frames are not shown in.
-            guessed = container.format.name in ("avi", "asf") and stream.codec_context.has_b_frames
-        self._stamps, self._keys = None, np.zeros(1, int)
-        if not guessed and all(stamp is not None for stamp, _ in packets):
-            self._stamps, is_key = np.array(sorted(packets)).T
-            self._keys = np.union1d(0, np.flatnonzero(is_key))
+            index, codec = _index(container, stream), stream.codec_context
+            self.interval = float(1 / stream.average_rate) if stream.average_rate else None
+            # AVI stamps frames in the order of decoding, which B-frames are not shown in, and
+            # the stamps of an .mpg are guessed anew after each seek.
+            is_stamped = container.format.name.startswith(("mov", "matroska", "mpegts")) or (
+                container.format.name == "avi" and not codec.has_b_frames
+            )
+            is_counted = codec.codec.intra_only or codec.codec.canonical_name in _A_FRAME_A_PACKET
         with _video(path) as (container, stream):
-            frame = next(container.decode(stream))
-            formats = ("gray", "gray16le") if "gray" in frame.format.name else ("rgb24", "rgb48le")
-            self._format = formats[frame.format.components[0].bits > 8]
-            first = self._pixels(frame)
-        self._decoders = _IdleDecoders()
-        super().__init__((len(packets), *first.shape), first.dtype, paths=[path])
+            frames = container.decode(stream)
+            first = next(frames)
+            is_counted = is_counted and container.format.name != "mpegts"  # it may start anywhere
+            if is_stamped and is_counted and all(stamp is not None for stamp, _ in index):
+                index.sort()
+            else:
+                index = [(frame.pts, frame.key_frame) for frame in chain([first], frames)]
+            image = _pixels(first)
+        stamps, is_key = np.array(index, float).T
+        self._stamps, self._keys = None, np.zeros(1, int)
+        if is_stamped and np.all(np.diff(stamps) > 0) and np.isfinite(stamps[0]):
+            self._stamps, self._keys = stamps, np.union1d(0, np.flatnonzero(is_key))
+        self._path, self._decoders = path, _IdleDecoders()
+        super().__init__((len(index), *image.shape), image.dtype)
 
-    def read(self, start: int, stop: int) -> Pixels:
-        images = np.empty((stop - start, *self.shape[1:]), self.dtype)
+    def fill(self, out: Pixels, span: slice) -> None:
+        start, stop = span.start, span.stop
         key = int(self._keys[self._keys <= start][-1])
         decoder = self._decoders.take(key, start) or _Decoder(
-            key, _frames(self.paths[0], self._stamps, key), os.getpid()
+            key, _frames(self._path, self._stamps, key), os.getpid()
         )
-        with blame(self.paths[0]):
-            frames = islice(decoder.frames, start - decoder.position, None)
-            for position, image in enumerate(images, start):
-                frame = next(frames, None)
-                if frame is None or frame.is_corrupt or not self._is_at(frame, position):
-                    raise ValueError(f"it is damaged or cut short at frame {position}.")
-                image[...] = self._pixels(frame)
-        if stop < len(self):
+        frames = islice(decoder.frames, start - decoder.position, None)
+        for position, image in enumerate(out, start):
+            frame = next(frames, None)
+            if frame is None or frame.is_corrupt or not self._is_at(frame, position):
+                raise ValueError(f"it is damaged or cut short at frame {position}.")
+            image[...] = _pixels(frame)
+        if stop < self.shape[0]:
             decoder.position = stop
             self._decoders.give(decoder)
-        return images
 
     def _is_at(self, frame: Any, position: int) -> bool:
         return self._stamps is None or frame.pts == self._stamps[position]
 
-    def _pixels(self, frame: Any) -> Pixels:
-        stored: Pixels = frame.to_ndarray(format=self._format)
-        return np.rot90(stored, round(frame.rotation / 90))
+
+def _pixels(frame: Any) -> Pixels:
+    """The values at their own depth, turned and mirrored as a player shows them."""
+    bits, is_grey = frame.format.components[0].bits, "gray" in frame.format.name
+    if bits == 32:
+        image: Pixels = frame.to_ndarray()
+    elif bits > 8:  # FFmpeg fills 16 bits by shifting, which is undone
+        image = frame.to_ndarray(format="gray16le" if is_grey else "rgb48le") >> 16 - bits
+    else:
+        image = frame.to_ndarray(format="gray" if is_grey else "rgb24")
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+        return image
+    a, b, _, c, d, *_ = np.frombuffer(matrix, np.int32).tolist()
+    image, down, across = (image, d, a) if abs(a) >= abs(b) else (image.swapaxes(0, 1), b, c)
+    return image[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
 
 
 def _index(container: Any, stream: Any) -> list[tuple[int | None, bool]]:
@@ -151,7 +174,7 @@ def _frames(path: Path, stamps: Pixels | None, key: int) -> Iterator[Any]:
             container.seek(int(stamps[key]) - back, stream=stream)
             frames = container.decode(stream)
             first = next(frames, None)
-            if first is not None and first.pts <= stamps[key]:
+            if first is not None and first.pts is not None and first.pts <= stamps[key]:
                 yield from (frame for frame in chain([first], frames) if frame.pts >= stamps[key])
                 return
             back = 4 * back + int(stamps[key] - stamps[key - 1]) + 1

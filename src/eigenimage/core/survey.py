@@ -1,0 +1,121 @@
+"""The one way to sample a stack, and the one way to summarise it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .arrays import Floats, to_host
+from .blocks import blocks_of, on_host
+from .gaps import inpainted
+from .missing import Gapped, complete, with_nan
+from .pixels import Pixels
+from .sizes import spans
+from .sources import Source
+from .stack import Stack
+
+Window: TypeAlias = tuple[slice, slice]
+"""Rows and columns."""
+
+READERS = 2
+"""Two keep up with sums and crops, and more would only hold more large images."""
+
+
+def spread(last: int, count: int) -> list[int]:
+    """`count` evenly spaced places from 0 to `last`, or all of them if they are fewer."""
+    return np.unique(np.linspace(0, last, count).astype(int)).tolist()  # type: ignore[no-any-return]
+
+
+def evenly_spaced(stack: Stack, count: int, run: int = 1) -> NDArray[Any]:
+    """So many runs of consecutive images, end to end, with NaN for missing pixels."""
+    starts = spread(max(0, len(stack) - run), count)
+    return with_nan(stack)[np.unique(np.add.outer(starts, np.arange(min(run, len(stack)))))]
+
+
+def sample(stack: Stack, run: int, windows: Mapping[int, Sequence[Window]]) -> NDArray[Any]:
+    """Windows on runs of images, by where each run starts: (windows, run, rows, columns, c)."""
+    stack, runs = on_host(complete(stack)), [slice(start, start + run) for start in windows]
+    with stack.executor.map(partial(_crops, windows), stack.source, runs, READERS) as crops:
+        return np.concat(list(crops))
+
+
+def _crops(windows: Mapping[int, Sequence[Window]], source: Source, run: slice) -> NDArray[Any]:
+    blocks = (
+        to_host(source.read(span)) for span in spans(run.stop, source.block_size(), run.start)
+    )
+    crops = np.hstack([np.stack([block[:, *at] for at in windows[run.start]]) for block in blocks])
+    return crops.reshape(*crops.shape[:4], -1)
+
+
+@dataclass
+class Summary:
+    """What one pass finds of the valid pixels. The last four are images, if they were asked for."""
+
+    images: int
+    missing: int
+    """The number of the other pixels."""
+    low: Any
+    high: Any
+    is_whole: bool
+    """Whether all are whole numbers, as counts that were saved as floats are."""
+    total: Any = None
+    counts: Any = None
+    """The images in which each pixel is valid; a plain number while that is all of them."""
+    first: Any = None
+    constant: Any = None
+    """The pixels that are the same in every image."""
+
+    @property
+    def mean(self) -> Floats:
+        """The mean image, inpainted where a pixel is never valid."""
+        mean: Floats = np.divide(self.total, np.maximum(self.counts, 1), dtype=float)
+        unseen = np.broadcast_to(self.counts == 0, mean.shape)
+        if unseen.all():
+            raise ValueError("Every pixel is missing: NaN, masked, or a fill value.")
+        return inpainted(mean[None], unseen[None])[0] if unseen.any() else mean
+
+
+def summarise(stack: Stack, by_pixel: bool = False) -> Summary:
+    stack = on_host(stack)
+    task = partial(_summary, by_pixel)
+    return stack.executor.sum(task, _merged, Gapped(stack), blocks_of(stack), READERS)
+
+
+def _summary(by_pixel: bool, source: Any, span: slice) -> Summary:
+    block, gaps = source.read_with_gaps(span)
+    valid = block if gaps is None else block[~gaps]
+    low, high = (valid.min().item(), valid.max().item()) if valid.size else (math.inf, -math.inf)
+    found = Summary(len(block), block.size - valid.size, low, high, _is_whole(valid))
+    if by_pixel:
+        found.counts = len(block) if gaps is None else np.sum(~gaps, axis=0)
+        block = block if gaps is None else np.where(gaps, 0, block)
+        with np.errstate(over="ignore", invalid="ignore"):
+            # One large image stands as it is, since its sum would be a copy in float64.
+            found.total = block.sum(axis=0, dtype=float) if len(block) > 1 else block[0]
+        found.first, found.constant = block[0].copy(), (block == block[0]).all(axis=0)
+    return found
+
+
+def _is_whole(values: Pixels) -> bool:
+    if values.dtype.kind != "f":
+        return True
+    # A look at the first few settles most stacks. No whole number would bring back a −0.
+    is_whole = all(np.all(part == np.rint(part)) for part in (values.flat[:256], values))
+    return is_whole and not np.signbit(values[values == 0]).any()
+
+
+def _merged(found: Summary, more: Summary) -> Summary:
+    if found.total is not None:
+        found.total = found.total.astype(float, copy=found.images == 1)
+        with np.errstate(over="ignore", invalid="ignore"):
+            found.total += more.total
+        found.counts = found.counts + more.counts
+        found.constant &= more.constant & (found.first == more.first)
+    found.images, found.missing = found.images + more.images, found.missing + more.missing
+    found.low, found.high = min(found.low, more.low), max(found.high, more.high)
+    found.is_whole = found.is_whole and more.is_whole
+    return found
