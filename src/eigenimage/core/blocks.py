@@ -52,9 +52,10 @@ def sum_blocks(
     """
     most = max(1, THREAD_BUDGET // (32 * result_size + 1))
     each_thread = math.ceil(len(stack) / min(most, thread_count())) * math.prod(stack.shape[1:])
-    pixels = min(
-        128 * result_size, each_thread, BLOCK_PIXELS * (64 if stack.source.is_resident else 8)
-    )
+    # A block that must be read may take as much memory as its result does.
+    read = max(8 * BLOCK_PIXELS, 4 * result_size // stack.dtype.itemsize)
+    largest = 64 * BLOCK_PIXELS if stack.source.is_resident else read
+    pixels = min(128 * result_size, each_thread, largest)
     task = partial(_complete_terms, function, stack.metadata.names)
     with blas_threads_for(result_size):
         sums = stack.executor.sum(task, _add, stack.source, blocks_of(stack, pixels), most)

@@ -92,7 +92,7 @@ class Threads(Executor):
     ) -> Iterator[Iterator[T]]:
         if not source.is_resident and spans:
             block_bytes = 4 * (spans[0].stop - spans[0].start) * math.prod(source.shape[1:])
-            most = min(most, source.most_threads, max(2, THREAD_BUDGET // block_bytes))
+            most = min(most, source.most_threads, max(1, THREAD_BUDGET // block_bytes))
         with stream_threads(partial(task, source), spans, most) as results:
             yield tracked(results, len(spans))
 

@@ -46,9 +46,11 @@ def gaps_in(block: Array) -> Gaps | None:
         limits = np.iinfo(images.dtype)
         suspect = (images >= limits.max - 1) | (images == 2**32 - 1) | (images == 2**32 - 2)
         suspect |= (images == limits.min) & (limits.min < 0)
-    for image, marks in zip(images, suspect.reshape(len(images), -1), strict=True):
-        if marks.any() and len(np.unique(image.ravel()[marks])) > MOST_FILL_VALUES:
-            marks[...] = False
+    for index in np.flatnonzero(suspect.any(axis=tuple(range(1, suspect.ndim)))):
+        sizes, marks = np.abs(images[index : index + 1], dtype=float), suspect[index : index + 1]
+        # Pixels that merely saturate, or lie on a large scale, have others near them.
+        is_apart = len(np.unique(sizes[marks])) <= MOST_FILL_VALUES
+        marks &= is_apart & (sizes > 4 * sizes[~marks & np.isfinite(sizes)].max(initial=0))
     gaps = suspect | np.isnan(images)
     return gaps if gaps.any() else None
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from .arrays import (
     Array,
-    Floats,
     centred,
     in_float64,
     is_device_array,
@@ -16,6 +15,7 @@ from .arrays import (
     namespace,
     numpy_dtype,
 )
+from .pixels import Pixels
 from .sizes import CACHE_PIXELS, images_in, spans
 
 Side: TypeAlias = Literal["columns", "rows"]
@@ -29,13 +29,13 @@ FLOAT_DEPTH = 2**12
 """Longer float32 sums begin to drift."""
 
 
-def sums_and_scatters(planes: Array, origin: Floats, sides: tuple[Side, ...]) -> list[Array]:
+def sums_and_scatters(planes: Array, origin: Pixels, sides: tuple[Side, ...]) -> list[Array]:
     """ΣA and the scatter of each side, in float64, for A = planes (n, c, h, w) − origin."""
     xp = namespace(planes)
     h, w = planes.shape[2:]
     # Eight bits are exact in half precision, which NVIDIA's tensor cores multiply fastest.
     is_half = numpy_dtype(planes) == np.uint8 and getattr(planes, "is_cuda", False)
-    totals: list[Any] = [0.0] * (1 + len(sides))
+    totals: list[Any] = [None] * (1 + len(sides))
     for groups in _grouped(planes, sides):
         # As (groups, h, images, c, w): with images inside rows, one copy serves both sides.
         laid = centred(
@@ -43,12 +43,11 @@ def sums_and_scatters(planes: Array, origin: Floats, sides: tuple[Side, ...]) ->
             origin.transpose(1, 0, 2)[:, None],
             np.float16 if is_half else None,
         )
-        totals[0] += _sum_images(laid)
+        rows = {"columns": xp.reshape(laid, (laid.shape[0], h, -1))}
+        rows["rows"] = xp.reshape(laid, (laid.shape[0], -1, w)).mT
         for index, side in enumerate(sides, start=1):
-            if side == "columns":
-                totals[index] += _products(xp.reshape(laid, (laid.shape[0], h, -1)))
-            else:
-                totals[index] += _products(xp.reshape(laid, (laid.shape[0], -1, w)).mT)
+            totals[index] = _add_groups(totals[index], _products(rows[side]))
+        totals[0] = _add_groups(totals[0], _sum_images(laid))
     if leaves_float32(planes, namespace(totals[1]).linalg.diagonal(totals[1])):
         return sums_and_scatters(in_float64(planes), origin, sides)
     return totals
@@ -56,7 +55,7 @@ def sums_and_scatters(planes: Array, origin: Floats, sides: tuple[Side, ...]) ->
 
 def gram(rows: Array) -> Array:
     """X Xᵀ in float64, for floats X shaped (size, depth)."""
-    products = _products(rows[None, ...])
+    products = _add_groups(None, _products(rows[None, ...]))
     if leaves_float32(rows, namespace(products).linalg.diagonal(products)):
         return gram(in_float64(rows))
     return products
@@ -84,26 +83,33 @@ def _grouped(planes: Array, sides: tuple[Side, ...]) -> Iterator[Array]:
 
 
 def _sum_images(laid: Array) -> Array:
-    """Sum (groups, h, images, c, w) into (c, h, w)."""
+    """Sum (groups, h, images, c, w) into (groups, c, h, w)."""
     xp = namespace(laid)
     groups, h, count, channels, w = laid.shape
-    if is_device_array(laid):
+    if count == 1 and numpy_dtype(laid) != np.float16:
+        sums = laid[:, :, 0, ...]
+    elif is_device_array(laid):
         sums = xp.sum(laid, axis=2, dtype=xp.result_type(laid, xp.float32))
     else:  # a product, because NumPy is slow to sum a middle axis
         sums = np.ones(count, laid.dtype) @ xp.reshape(laid, (groups * h, count, -1))
         sums = xp.reshape(sums, (groups, h, channels, w))
-    return _sum_groups(xp.permute_dims(sums, (0, 2, 1, 3)))
+    return xp.permute_dims(sums, (0, 2, 1, 3))
 
 
 def _products(rows: Array) -> Array:
-    """Σ X Xᵀ in float64, for X shaped (groups, size, depth)."""
+    """X Xᵀ, for X shaped (groups, size, depth)."""
     xp = namespace(rows)
     if numpy_dtype(rows) == np.float16:  # PyTorch's own call, as `@` would round the sums to half
-        return _sum_groups(xp.bmm(rows, rows.mT, out_dtype=xp.float32))
+        return xp.asarray(xp.bmm(rows, rows.mT, out_dtype=xp.float32))
     with np.errstate(over="ignore", invalid="ignore"):
-        return _sum_groups(matmul(rows, rows.mT))
+        return matmul(rows, rows.mT)
 
 
-def _sum_groups(terms: Array) -> Array:
+def _add_groups(total: Array | None, terms: Array) -> Array:
+    """Add the terms along their first axis to a running total in float64."""
+    if total is not None and terms.shape[0] == 1 and not is_device_array(terms):
+        total += terms[0, ...]  # with no copy in float64 between
+        return total
     wide = in_float64(terms)
-    return wide[0, ...] if wide.shape[0] == 1 else namespace(wide).sum(wide, axis=0)
+    found = wide[0, ...] if wide.shape[0] == 1 else namespace(wide).sum(wide, axis=0)
+    return found if total is None else total + found

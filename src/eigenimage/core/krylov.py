@@ -56,7 +56,7 @@ def krylov(stack: Stack, fold: Fold, count: int) -> Found:
         f"Finding {count:,} components of {length:,} pixels each",
         "Ask for fewer components, or use smaller images.",
     )
-    origin = rough_mean(stack)
+    origin = rough_mean(stack).astype(float)
     block = orthonormal(np.random.default_rng(0).standard_normal((length, width)))
     products = partial(_products, stack, origin=to_planes(origin[None]), fold=fold)
     product, total, energy = products(block, with_sums=True)

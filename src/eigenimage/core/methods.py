@@ -15,9 +15,18 @@ from .gram import gram
 from .moments import moments
 from .principal import principal
 from .projector import Projector
-from .ranks import Components, Rule, check_limit, keep, keep_signal, noise_ceiling, parse
+from .ranks import (
+    Components,
+    Rule,
+    check_limit,
+    enough_for,
+    keep,
+    keep_signal,
+    noise_ceiling,
+    parse,
+)
 from .sizes import pieces, size_text
-from .spectrum import has_settled, leading
+from .spectrum import LARGE_SIDE, SMALL_SIDE, eigenvalues, has_settled, leading
 from .stack import Stack
 from .threads import map_threads
 
@@ -33,13 +42,12 @@ def eigenimage(
     """Fit the eigenimages l_i r_jᵀ, also known as (2D)²PCA: L from Σ AAᵀ and R from Σ AᵀA."""
     wanted = _two_ranks(stack, n_components)
     stack = held_if_small(stack)
-    ranks = wanted if isinstance(wanted, tuple) else None
     may_round = earlier is None and min(stack.shape[1:3]) >= LARGE_FRAME
-    basis = keep(_eigenimages(stack, ranks, earlier, may_round), wanted, stack)
+    basis = keep(_eigenimages(stack, wanted, earlier, may_round), wanted, stack)
     rounding = basis.history.moments.rounding if basis.history and basis.history.moments else 0
     if rounding > HARMLESS_ROUNDING * (1 - basis.share) * basis.energy:
         exact = derive(stack, in_float64, dtype=float)
-        return keep(_eigenimages(exact, ranks), wanted, stack)
+        return keep(_eigenimages(exact, wanted), wanted, stack)
     return basis
 
 
@@ -86,7 +94,7 @@ def glram(
         right = leading(found.scatters["rows"], wanted[1], float_dtype(stack))
         start = Basis(found.mean, found.count, found.energy, right_axes=right)
         return _alternate(start, wanted, stack, tol, max_iter)
-    start = keep(_eigenimages(stack), wanted, stack)
+    start = keep(_eigenimages(stack, wanted), wanted, stack)
     return _alternate(start, start.ranks, stack, tol, max_iter)
 
 
@@ -123,17 +131,21 @@ def _two_ranks(stack: Stack, n_components: Components) -> tuple[int, ...] | floa
 
 def _eigenimages(
     stack: Stack,
-    ranks: tuple[int, ...] | None = None,
+    wanted: Components = "auto",
     earlier: History | None = None,
     may_round: bool = False,
 ) -> Basis:
-    p, q = ranks or stack.shape[1:3]
     found = moments(stack, may_round=may_round)
     if earlier and earlier.moments:
         found += earlier.moments
+    scatters, sides = list(found.scatters.values()), stack.shape[1:3]
+    # Two threads repay their start on longer sides, and on the longest would hold too much.
+    threads = 2 if min(sides) > 64 and max(sides) < LARGE_SIDE else 1
+    ranks = wanted if isinstance(wanted, tuple) else sides
+    if isinstance(wanted, float) and wanted < 1 and max(sides) > SMALL_SIDE:
+        ranks = enough_for(wanted, found.energy, *map_threads(eigenvalues, scatters, threads))[1]
     solve = partial(leading, precision=float_dtype(stack))
-    sides = zip(found.scatters.values(), (p, q), strict=True)
-    left, right = map_threads(lambda side: solve(*side), sides, 1 + (min(stack.shape[1:3]) > 64))
+    left, right = map_threads(lambda side: solve(*side), zip(scatters, ranks, strict=True), threads)
     return Basis(found.mean, found.count, found.energy, left, right, history=History(found))
 
 

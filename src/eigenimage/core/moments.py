@@ -14,7 +14,8 @@ from .fold import NO_FOLD, Fold, from_planes, to_planes
 from .gram import BOTH_SIDES, MIDPOINT, Side
 from .memory import require_memory
 from .missing import complete
-from .sizes import images_in, size_text
+from .pixels import Pixels
+from .sizes import THREAD_BUDGET, images_in, pieces, size_text
 from .stack import Stack
 from .threads import blas_threads_for, map_threads
 
@@ -70,17 +71,18 @@ def moments(
     )
     about = partial(_about, stack, lengths, fold, may_round)
     if numpy_dtype(stack) == np.uint8:
-        return about(np.full(stack.shape[1:], float(MIDPOINT)))
+        return about(np.broadcast_to(np.float32(MIDPOINT), stack.shape[1:]))
     origin = rough_mean(stack)
     found = about(origin)
     # Had the first images been unlike all the rest, their distance would have cost digits.
-    if found.count * np.sum((found.mean - origin) ** 2) > 16 * found.energy > 0:
+    moved = sum(np.sum((found.mean[rows] - origin[rows]) ** 2) for rows in pieces(origin))
+    if found.count * moved > 16 * found.energy > 0:
         return about(_exactly_held(found.mean, stack))
     return found
 
 
 def _about(
-    stack: Stack, lengths: dict[Side, int], fold: Fold, may_round: bool, origin: Floats
+    stack: Stack, lengths: dict[Side, int], fold: Fold, may_round: bool, origin: Pixels
 ) -> Moments:
     """Sum the products about an origin that all blocks share, and then move it to the mean."""
     count, h, w = stack.shape[:3]
@@ -94,20 +96,24 @@ def _about(
     else:
         terms = partial(gram.sums_and_scatters, origin=origin, sides=sides)
     total, *sums = sum_blocks(partial(_of_folded, terms, fold), stack, size)
-    rounding, offset = float(sums.pop()) if compiled else 0.0, total / count
+    rounding = float(sums.pop()) if compiled else 0.0
+    offset = np.divide(total, count, out=total)  # in place throughout, as a frame may take 100 MB
 
-    def about_mean(side: Side, found: Floats) -> Floats:
-        if not compiled:
-            return found - count * _scatter(offset, side)
-        # 16-bit pixels lie about a rough mean, so float32 serves for this small correction.
-        floats = np.float32 if numpy_dtype(stack).char in "Hh" else np.float64
-        return scatter.finished(found, side, offset.astype(floats, copy=False), count)
+    def move_to_mean(side: Side, found: Floats) -> Floats:
+        if compiled:
+            # 16-bit pixels lie about a rough mean, so float32 serves for this small correction.
+            floats = np.float32 if stack.dtype.char in "Hh" else np.float64
+            return scatter.finished(found, side, offset.astype(floats, copy=False), count)
+        for plane in offset:
+            correction = _scatter(plane, side)
+            found -= np.multiply(correction, count, out=correction)
+        return found
 
-    pairs = zip(sides, sums, strict=True)
-    found = map_threads(lambda pair: about_mean(*pair), pairs, 2 if size > LONG_LINE**2 else 1)
-    scatters = dict(zip(sides, found, strict=True))
-    mean = from_planes(fold.undo(offset + origin, h, w)[None], len(stack.shape) == 4)[0]
-    return Moments(count, np.ascontiguousarray(mean), scatters, fold, rounding)
+    threads = 2 if compiled and LONG_LINE**2 < size < THREAD_BUDGET // 32 else 1
+    found = map_threads(lambda pair: move_to_mean(*pair), zip(sides, sums, strict=True), threads)
+    offset += origin
+    mean = from_planes(fold.undo(offset, h, w)[None], stack.ndim == 4)[0]
+    return Moments(count, mean, dict(zip(sides, found, strict=True)), fold, rounding)
 
 
 def _suits_kernel(stack: Stack, lengths: list[int]) -> bool:
@@ -117,17 +123,17 @@ def _suits_kernel(stack: Stack, lengths: list[int]) -> bool:
     return gains and is_on_host and kernel.repays(stack.shape, sum(lengths))
 
 
-def rough_mean(stack: Stack) -> Floats:
+def rough_mean(stack: Stack) -> Pixels:
     """An image near the mean, to subtract before multiplying so that float32 keeps its digits."""
     count = min(stack.shape[0], 16, images_in(2**22, stack.shape))
     first = complete(stack)[:count]
     return _exactly_held(first.mean(axis=0, dtype=np.float64), stack)
 
 
-def _exactly_held(image: Floats, stack: Stack) -> Floats:
+def _exactly_held(image: Floats, stack: Stack) -> Pixels:
     """The nearest image that subtracts from the stack's pixels without rounding."""
     whole = image if numpy_dtype(stack).kind == "f" else image.round()
-    return whole.astype(float_dtype(stack)).astype(np.float64)
+    return whole.astype(float_dtype(stack))
 
 
 def _of_folded(terms: Callable[[Array], Terms], fold: Fold, block: Array) -> Terms:

@@ -33,9 +33,14 @@ class Projector:
         planes = to_planes(mean[None])
         self.mean = beside(planes.astype(numpy_dtype(like), order="C"), like)
         # What float32 drops of a large mean is taken off the coefficients instead.
-        dropped = np.subtract(planes, to_host(self.mean), out=np.empty_like(to_host(self.mean)))
+        held = to_host(self.mean)
+        dropped = (
+            np.subtract(a, b, out=np.empty_like(b))[None, None]
+            for a, b in zip(planes[0], held[0], strict=True)
+        )
         with single_blas_thread():
-            self.offset = self._forward(beside(dropped, like))
+            offsets = [self._forward(beside(each, like)) for each in dropped]
+        self.offset: Array = namespace(like).concat(offsets, axis=1)
         self._kernel = None
         if compiled:
             from .kernel.projection import Products

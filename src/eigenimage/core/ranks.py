@@ -11,7 +11,7 @@ from .arrays import Floats
 from .basis import Basis
 from .energy import coefficient_energies, share_of, with_share
 from .sizes import size_text
-from .spectrum import Axes
+from .spectrum import Axes, rank_of
 from .stack import Stack
 
 Components: TypeAlias = int | float | str | tuple[int, ...]
@@ -25,6 +25,7 @@ class Above:
     energy: float
 
 
+Ranks: TypeAlias = tuple[int, int]
 Rule: TypeAlias = int | float | Above
 
 
@@ -71,7 +72,7 @@ def count_for(rule: Rule, axes: Axes, energy: float) -> int | None:
 
 
 def keep(full: Basis, wanted: tuple[int, ...] | float | str, stack: Stack) -> Basis:
-    """Cut a two-sided basis, which is complete unless the ranks are explicit, to what is wanted."""
+    """Cut a two-sided basis with at least the directions needed to what is wanted."""
     if isinstance(wanted, tuple):
         return with_share(full.truncated(*wanted), stack)
     has_all_images = stack.shape[0] == full.count
@@ -83,19 +84,28 @@ def keep(full: Basis, wanted: tuple[int, ...] | float | str, stack: Stack) -> Ba
     if wanted == 1:
         return replace(full.truncated(p, q), share=1.0)
 
-    # What the two sides drop, added up, bounds the residual: that gives ranks sure to be enough.
-    left, right = (np.cumsum(axes.energies[: axes.rank]) for axes in full.sides)
-    needed = wanted * full.energy
-    p, q = _fewest(left[:, None] + right - full.energy, needed)
+    sure, candidates = enough_for(wanted, full.energy, *(axes.energies for axes in full.sides))
     if not has_all_images:
-        return with_share(full.truncated(p, q), stack)
-
-    # Each side alone must keep the share, which limits how long the other can usefully be.
-    least_p, least_q = (min(int(np.sum(side < needed)) + 1, len(side)) for side in (left, right))
-    candidates = full.truncated(max(p, p * q // least_q), max(q, p * q // least_p))
-    kept = coefficient_energies(candidates, stack).cumsum(0).cumsum(1)
-    p, q = _fewest(kept, needed)
+        return with_share(full.truncated(*sure), stack)
+    kept = coefficient_energies(full.truncated(*candidates), stack).cumsum(0).cumsum(1)
+    p, q = _fewest(kept, wanted * full.energy)
     return replace(full.truncated(p, q), share=share_of(kept[p - 1, q - 1], full.energy))
+
+
+def enough_for(share: float, energy: float, *spectra: Floats) -> tuple[Ranks, Ranks]:
+    """By each side's eigenvalues: the fewest ranks sure to keep a share, and the most needed."""
+    left, right = (np.cumsum(values[: rank_of(values)]) for values in spectra)
+    # What the two sides drop, added up, bounds the residual.
+    needed = min(share * energy, left[-1] + right[-1] - energy)
+    ps, qs = np.arange(1, len(left) + 1), np.searchsorted(right, needed + energy - left) + 1
+    qs[-1] = min(qs[-1], len(right))
+    ps, qs = ps[qs <= len(right)], qs[qs <= len(right)]
+    best = np.lexsort((-left[ps - 1] - right[qs - 1], ps * qs))[0]
+    p, q = int(ps[best]), int(qs[best])
+    # Each side alone must keep the share, which limits how long the other can usefully be.
+    least_p, least_q = (min(int(np.sum(x < share * energy)) + 1, len(x)) for x in (left, right))
+    most = min(len(left), max(p, p * q // least_q)), min(len(right), max(q, p * q // least_p))
+    return (p, q), most
 
 
 def _fewest(kept: Floats, needed: float) -> tuple[int, int]:

@@ -10,6 +10,8 @@ from .threads import blas_threads_for
 
 SMALL_SIDE = 256
 """Up to here a full decomposition takes less time than importing a partial one."""
+LARGE_SIDE = 2048
+"""From here on the 40 bytes an entry that a full decomposition takes matter more than time."""
 
 
 class Axes(NamedTuple):
@@ -25,8 +27,24 @@ class Axes(NamedTuple):
 
     @property
     def rank(self) -> int:
-        """How many energies stand above float64's rounding; at least one."""
-        return max(1, int(np.sum(self.energies > 1e-14 * self.energies[0])))
+        return rank_of(self.energies)
+
+
+def rank_of(energies: Floats) -> int:
+    """How many of these, largest first, stand above float64's rounding; at least one."""
+    return max(1, int(np.sum(energies > 1e-14 * energies[0])))
+
+
+def eigenvalues(scatter: Floats) -> Floats:
+    """Largest first. On a large matrix they take a third of the time and memory of its vectors."""
+    _require_finite(scatter)
+    with blas_threads_for(scatter.size):
+        return np.asarray(np.maximum(np.linalg.eigvalsh(scatter)[::-1], 0))
+
+
+def _require_finite(scatter: Floats) -> None:
+    if not np.isfinite(scatter.trace()):  # which bounds every entry
+        raise ValueError("The pixels are too large to square in float64. Scale them down.")
 
 
 def leading(scatter: Floats, count: int | None = None, precision: DTypeLike = np.float64) -> Axes:
@@ -36,9 +54,8 @@ def leading(scatter: Floats, count: int | None = None, precision: DTypeLike = np
     """
     size = len(scatter)
     count = count or size
-    if not np.isfinite(scatter.trace()):  # which bounds every entry
-        raise ValueError("The pixels are too large to square in float64. Scale them down.")
-    if size <= SMALL_SIDE or count > size // 4:
+    _require_finite(scatter)
+    if size <= SMALL_SIDE or (count > size // 4 and size < LARGE_SIDE):
         with blas_threads_for(scatter.size):
             values, vectors = np.linalg.eigh(scatter)
     else:

@@ -10,7 +10,7 @@ from contextvars import ContextVar
 
 IN_A_PROGRAM = 2**25
 """Fewer products take BLAS about a millisecond, which is not worth a compilation."""
-IN_A_COMMAND = 2**36
+IN_A_COMMAND = 2**37
 """About the products on which the kernel wins back the 0.4 s that each process takes to load it."""
 
 fewest_products = ContextVar("fewest_products", default=IN_A_PROGRAM)
