@@ -5,6 +5,7 @@ The large size needs 60 GB of free disk, and about two hours.
 
 import numpy as np
 
+from eigenimage import Recognizer
 from eigenimage.io.formats.npy import write_array
 
 from .harness import Case, command, made_up, scratch
@@ -34,3 +35,20 @@ def cases(size):
         )
         scratch("out.npy").unlink(missing_ok=True)
     stack.unlink()
+    yield from large_frames()
+    yield from many_probes()
+
+
+def large_frames():
+    stack, model = scratch("frames.npy"), scratch("frames.model")
+    for shape in (4, 2048, 2048), (2, 2048, 2048, 3), (40, 2048, 2048):
+        np.save(stack, made_up(*shape))
+        job = command("fit", stack, "-o", model, "--force")
+        yield Case(f"`eigenimage fit`, {' × '.join(map(str, shape))} uint8", job)
+
+
+def many_probes():
+    probes, gallery = scratch("probes.npy"), scratch("memory.gallery")
+    np.save(probes, images := made_up(100_000, 32, 32))
+    Recognizer().fit(images[:400], np.arange(400) // 10).save(gallery)
+    yield Case("`eigenimage identify`, 100,000 probes", command("identify", gallery, probes))

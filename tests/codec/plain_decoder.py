@@ -4,6 +4,7 @@ import io
 import json
 import math
 import zipfile
+import zlib
 from collections import deque
 from fractions import Fraction
 from itertools import accumulate, product
@@ -111,6 +112,13 @@ def read_band(source, shape, matrices, background, meta):
     return pixels
 
 
+def restore_missing(source, images):
+    if read_count(source):
+        bits = "".join(f"{byte:08b}" for byte in zlib.decompress(source.read(read_count(source))))
+        places = [place for place, bit in enumerate(bits) if bit == "1"]
+        images.view(f"u{images.itemsize}").flat[places] = read_stream(source, len(places))
+
+
 def decode(path):
     with zipfile.ZipFile(path) as archive:
         members = {name: io.BytesIO(archive.read(name)) for name in archive.namelist()}
@@ -132,4 +140,6 @@ def decode(path):
             chunk, part = members[str(index)], band[start : start + meta["chunk"]]
             source = io.BytesIO(chunk.read(read_count(chunk)))
             part[:] = read_band(source, part.shape, matrices, background, meta)
+    for index, start in enumerate(range(0, n, meta["chunk"]) if "missing" in meta else ()):
+        restore_missing(members[str(index)], images[start : start + meta["chunk"]])
     return images.reshape(meta["shape"])

@@ -27,6 +27,15 @@ def test_version_1_reads_for_ever():
         assert digest == "f4982433446a16af08d706c29c8bafa4b6d6e56cb71a69dc39ccd8a70c87f127"
 
 
+def test_version_2_reads_for_ever():
+    """The file holds these images without loss, and the mask."""
+    path, images = VERSION_1.with_name("version2.eig"), np.arange(180, dtype="i2").reshape(6, 6, 5)
+    back = decompress(path)
+    assert np.array_equal(back.mask, images % 7 == 0)
+    assert back.data.tolist() == plain_decoder.decode(path).tolist() == images.tolist()
+    assert read_stack(path).metadata.axes == (("t", 2, 0.5, None), ("z", 3, 2.0, -1.0))
+
+
 @pytest.mark.parametrize(
     ("images", "goal"),
     [
@@ -36,6 +45,7 @@ def test_version_1_reads_for_ever():
         (scene(4, 12, 12).astype(np.float32), {"max_error": 0.01}),
         (bytes_scene(4, 12, 12).astype(np.float16), {"max_error": 0}),
         (scene(4, 12, 12, 2).astype(np.float32), {"max_error": 0}),
+        (np.where(scene(5, 12, 9, 2) > 0.6, np.nan, scene(5, 12, 9, 2)), {"psnr": 40}),
         (scene(4, 12, 12) > 0.5, {"max_error": 0}),
     ],
 )

@@ -170,8 +170,9 @@ public class Report {
             var last = image.getStack().getProcessor(image.getStackSize());
             last.setCalibrationTable(scale.getCTable());
             System.out.println(java.util.List.of(
-                image.getNFrames(), image.getNSlices(), image.getNChannels(), last.getPixelValue(1, 2),
-                scale.frameInterval, scale.pixelDepth, scale.pixelHeight, scale.pixelWidth, scale.getX(0)));
+                image.getNFrames(), image.getNSlices(), image.getNChannels(),
+                last.getPixelValue(1, 2), scale.frameInterval,
+                scale.pixelDepth, scale.pixelHeight, scale.pixelWidth, scale.getX(0)));
         }
     }
 }

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracles import assert_same_basis, images
 from PIL import Image
 
-from eigenimage import E2DPCA, Eigenimage, TwoStage, load, psnr, read_stack, write_stack
+from eigenimage import E2DPCA, Eigenfaces, Eigenimage, TwoStage, load, psnr, read_stack, write_stack
 from eigenimage.estimators.methods import ESTIMATORS
 
 STACK = images(20, 24, 18, dtype="uint8")
@@ -27,7 +27,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def ramps():
-    """The images that the version 1 files were fitted to."""
+    """The images that the stored files were fitted to."""
     n, y, x = np.ogrid[:12, :6, :5]
     return ((n * n * y + 3 * n * x * x + y * x * n**3) % 251).astype(np.uint8)
 
@@ -39,6 +39,18 @@ def test_format_version_1_opens(model):
     stored = load(Path(__file__).parent / f"version1-{model.method}.model")
     assert stored.get_params() == model.get_params()
     assert_allclose(stored.transform(ramps()), model.fit_transform(ramps()), atol=0.01)
+
+
+@pytest.mark.parametrize("kind", ["model", "gallery"])
+def test_format_version_2_opens(kind):
+    """Both were fitted to the ramps without their first row, the gallery with labels 0 to 11."""
+    stored, seen = load(Path(__file__).parent / f"version2.{kind}"), ramps().astype("f4")
+    seen[:, 0] = np.nan
+    if kind == "gallery":
+        assert stored.predict(np.nan_to_num(seen, nan=1e4)).tolist() == [*range(12)]
+    else:
+        expected = Eigenfaces(4).fit_transform(ramps()[:, 1:])
+        assert_allclose(stored.transform(np.nan_to_num(seen, nan=1e4)), expected, atol=0.05)
 
 
 def test_a_loaded_model_takes_more_images():

@@ -9,12 +9,18 @@ from functools import partial
 
 import numpy as np
 import pytest
+import scipy.io
 from PIL import Image
 
+from eigenimage.core.kernel import scatter
 from eigenimage.evaluation import orl as sources
 
 
-def test_the_tables(run, data, tmp_path):
+def test_the_tables(run, data, tmp_path, monkeypatch):
+    calls, kernel = [], scatter.sums_and_scatters
+    monkeypatch.setattr(
+        scatter, "sums_and_scatters", lambda *a, **k: calls.append(1) or kernel(*a, **k)
+    )
     local = "--orl", data / "orl", "--orl64", data / "olivettifaces.mat"
     tables = run("reproduce", *local, "--figure", tmp_path / "figure.png", "--json").json
     first = tables["eigenimages_table_1"]
@@ -32,6 +38,13 @@ def test_the_tables(run, data, tmp_path):
         (shape, 91.5) for shape in ([112, 8], [92, 4], [12, 12], [5, 10], [4, 16])
     ]
     assert Image.open(tmp_path / "figure.png").width > 1000
+    assert calls
+
+
+def test_the_cropped_faces_may_come_with_other_variables(data, orl64, tmp_path):
+    faces = scipy.io.loadmat(data / "olivettifaces.mat")["faces"]
+    scipy.io.savemat(tmp_path / "all.mat", {"u": faces / 2, "faces": faces, "v": np.eye(400)})
+    assert np.array_equal(sources.CROPPED_ORL.load(tmp_path / "all.mat"), orl64)
 
 
 @pytest.fixture

@@ -157,7 +157,7 @@ def test_denoise_hands_gaps_back_and_cleans_up_to_their_edges(kind, how):
     error, usual = (
         np.sqrt(np.mean((np.asarray(x) - clean)[~gaps] ** 2)) for x in (result, denoise(noisy))
     )
-    assert error < 3 * usual
+    assert error < 1.7 * usual  # of about a twelfth of the noise
 
 
 @pytest.mark.parametrize("goal", [{"max_error": 0}, {"max_error": 4}, {"psnr": 35}], ids=str)

@@ -42,6 +42,26 @@ done.set()
     python(code, tmp_path)
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork here")
+def test_a_fork_after_threads_have_read_a_video(data):
+    pytest.importorskip("av")
+    code = """
+import multiprocessing, sys, threading
+from eigenimage import read_stack
+stack, has_read = read_stack(sys.argv[1]), threading.Event()
+def read():
+    stack[5], has_read.set(), threading.Event().wait()
+threading.Thread(target=read, daemon=True).start()
+has_read.wait()
+child = multiprocessing.get_context("fork").Process(target=lambda: stack[:9], daemon=True)
+child.start()
+child.join(20)
+child.kill()
+assert child.exitcode == 0
+"""
+    python(code, data / "shop.avi")
+
+
 @pytest.mark.parametrize("name", ["out.png", "out.mrc", "out.eig"])
 def test_a_kept_exception_holds_no_blas_threads(tmp_path, name, monkeypatch):
     def interrupt(*_, **__):
@@ -63,7 +83,8 @@ def test_fits_on_many_threads_leave_blas_as_it_was():
 from concurrent.futures import ThreadPoolExecutor
 import numpy as np, threadpoolctl
 from eigenimage import Eigenimage
-before, images = threadpoolctl.threadpool_info(), np.random.default_rng(0).random((300, 64, 64), "f4")
+before = threadpoolctl.threadpool_info()
+images = np.random.default_rng(0).random((300, 64, 64), "f4")
 with ThreadPoolExecutor(4) as pool:
     list(pool.map(lambda _: Eigenimage(4).fit(images), range(60)))
 assert threadpoolctl.threadpool_info()[: len(before)] == before
@@ -80,7 +101,8 @@ import logging, os, signal, threading, tracemalloc, warnings
 import numpy, threadpoolctl
 def state():
     handlers = [signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM)]
-    return dict(os.environ), handlers, threading.active_count(), list(logging.root.handlers), numpy.geterr()
+    handlers += logging.root.handlers
+    return dict(os.environ), handlers, threading.active_count(), numpy.geterr()
 before = state()
 tracemalloc.start()
 from eigenimage import compress, denoise, read_stack, write_stack

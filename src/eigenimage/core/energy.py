@@ -9,25 +9,38 @@ import numpy as np
 
 from .arrays import Array, Floats, beside, in_float64, namespace, to_host
 from .basis import Basis
-from .blocks import blocks_of, sum_blocks
+from .blocks import blocks_of, derive, sum_blocks
+from .door import as_stack
 from .fold import to_planes
 from .gaps import Gaps
 from .gram import gram
 from .missing import Filler, Gapped
 from .projector import Projector
 from .quality import squared_norm
-from .sizes import BLOCK_PIXELS, images_in, is_small, pieces
+from .sizes import BLOCK_PIXELS, SMALL_PIXELS, images_in, is_small, pieces
 from .stack import Stack
 from .survey import evenly_spaced
-from .threads import MOST_THREADS, single_blas_thread
+from .threads import MOST_THREADS
 
 SAMPLED_RUNS = 8
+HUGE_IMAGE = 2**22
+"""With so many values, images go one at a time and channel by channel, to save memory."""
 
 
 def coefficient_energies(basis: Basis, stack: Stack) -> Floats:
     """The sum over images and channels of each coefficient's square, (p, q)."""
     size = int(np.prod(basis.coefficient_shape[:2]))
+    if basis.mean.size >= HUGE_IMAGE:
+        if basis.mean.ndim == 3:
+            channels = range(basis.mean.shape[2])
+            return np.asarray(sum(_in_channel(basis, stack, index) for index in channels))
+        size = max(size, basis.mean.size // 2)  # which leaves the threads to BLAS
     return sum_blocks(partial(_squares, basis.projector(stack)), stack, size)[0]
+
+
+def _in_channel(basis: Basis, stack: Stack, index: int) -> Floats:
+    channel = derive(stack, operator.itemgetter((..., index)), stack.shape[1:3])
+    return coefficient_energies(replace(basis, mean=basis.mean[..., index]), channel)
 
 
 def _squares(projector: Projector, block: Array) -> list[Array]:
@@ -92,12 +105,14 @@ def with_share(basis: Basis, stack: Stack) -> Basis:
     if can_measure:
         both = coefficient_energies(basis, stack).sum()
     else:
-        with single_blas_thread():
-            run = images_in(BLOCK_PIXELS // SAMPLED_RUNS, stack.shape)
-            sample = evenly_spaced(stack, SAMPLED_RUNS, run)
-            halves = to_planes(replace(basis, left_axes=None).project(sample)).astype(float)
-            wholes = basis.sides[0].vectors.T @ halves
-            both = kept[1] * share_of(squared_norm(wholes), squared_norm(halves))
+        runs = min(SAMPLED_RUNS, images_in(SMALL_PIXELS, stack.shape))
+        run = images_in(BLOCK_PIXELS // SAMPLED_RUNS, stack.shape)
+        sample = as_stack(evenly_spaced(stack, runs, run))
+        wholes, halves = (
+            coefficient_energies(each, sample).sum()
+            for each in (basis, replace(basis, left_axes=None))
+        )
+        both = kept[1] * share_of(wholes, halves)
         both = np.clip(both, sum(kept) - basis.energy, min(kept))
     return replace(basis, share=share_of(both, basis.energy), share_is_exact=can_measure)
 

@@ -14,6 +14,7 @@ from .arrays import (
     matmul,
     namespace,
     numpy_dtype,
+    to_host,
 )
 from .pixels import Pixels
 from .sizes import CACHE_PIXELS, images_in, spans
@@ -107,9 +108,13 @@ def _products(rows: Array) -> Array:
 
 def _add_groups(total: Array | None, terms: Array) -> Array:
     """Add the terms along their first axis to a running total in float64."""
-    if total is not None and terms.shape[0] == 1 and not is_device_array(terms):
-        total += terms[0, ...]  # with no copy in float64 between
-        return total
-    wide = in_float64(terms)
-    found = wide[0, ...] if wide.shape[0] == 1 else namespace(wide).sum(wide, axis=0)
-    return found if total is None else total + found
+    if is_device_array(terms):
+        wide = in_float64(terms)
+        found = namespace(wide).sum(wide, axis=0)
+        return found if total is None else total + found
+    held = to_host(terms)  # added with no copy in float64 between
+    if total is None:
+        return np.asarray(held.sum(axis=0, dtype=np.float64))
+    sums = to_host(total)
+    sums += held[0] if len(held) == 1 else held.sum(axis=0, dtype=np.float64)
+    return sums

@@ -10,16 +10,16 @@ from numpy.typing import DTypeLike, NDArray
 from ..core.arrays import to_host
 from ..core.blocks import on_host
 from ..core.door import as_images
-from ..core.missing import MissingPixelsError, Restored, as_given, complete, smoothly_filled
+from ..core.missing import MissingPixelsError, Restored, as_given, complete
 from ..core.pixels import to_dtype
 from ..core.sizes import THREAD_BUDGET, images_in, spans
 from ..core.sources import Derived, Source
 from ..core.stack import Stack
-from ..core.survey import summarise
 from ..core.threads import map_threads, single_blas_thread
 from .boxes import WIDEST, Box, boxes, padded
 from .choices import Choices
 from .denoiser import Denoiser
+from .gaps import without_gaps
 from .survey import with_channels
 from .tiles import Floats
 
@@ -67,9 +67,7 @@ def denoise(
         try:
             source: Source = _learned(complete(stack), level, dtype)
         except MissingPixelsError:
-            found = summarise(stack, by_pixel=True)
-            whole = smoothly_filled(stack, found.mean, found.is_whole, found.counts == 0)
-            source = Restored(_learned(whole, level, dtype), stack)
+            source = Restored(_learned(without_gaps(stack), level, dtype), stack)
     result = Denoised(source, stack.metadata, stack.executor)
     return result if lazy else as_given(np.asarray(result, dtype), stack)
 

@@ -38,6 +38,8 @@ def _video(path: Path) -> Iterator[tuple[Any, Any]]:
     with av.open(str(path), options=options) as container:
         if not container.streams.video:
             raise ValueError("it holds no video.")
+        # FFmpeg's threads are not copied by a fork, whose child would wait for them for ever.
+        container.streams.video[0].thread_count = 1
         yield container, container.streams.video[0]
 
 
@@ -128,9 +130,10 @@ def _pixels(frame: Any) -> Pixels:
     if bits == 32:
         image: Pixels = frame.to_ndarray()
     elif bits > 8:  # FFmpeg fills 16 bits by shifting, which is undone
-        image = frame.to_ndarray(format="gray16le" if is_grey else "rgb48le") >> 16 - bits
+        deep = frame.to_ndarray(format="gray16le" if is_grey else "rgb48le", threads=1)
+        image = deep >> 16 - bits
     else:
-        image = frame.to_ndarray(format="gray" if is_grey else "rgb24")
+        image = frame.to_ndarray(format="gray" if is_grey else "rgb24", threads=1)
     if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
         return image
     a, b, _, c, d, *_ = np.frombuffer(matrix, np.int32).tolist()

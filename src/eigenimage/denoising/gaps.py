@@ -1,0 +1,37 @@
+"""Stand-ins for missing pixels, so like the rest that they disturb none of their neighbours."""
+
+from functools import partial
+
+import numpy as np
+
+from ..core.basis import Basis
+from ..core.gaps import Gaps, inpainted_about
+from ..core.missing import filled, smoothly_filled
+from ..core.pixels import Pixels, to_dtype
+from ..core.recipe import Recipe
+from ..core.sizes import images_in
+from ..core.stack import Stack
+from ..core.survey import evenly_spaced, summarise
+
+SAMPLE_PIXELS = 2**23
+MOST_IMAGES = 128
+MOST_COMPONENTS = 8
+IMAGES_A_COMPONENT = 8
+
+
+def without_gaps(stack: Stack) -> Stack:
+    """Moving gaps get what a few principal components expect there, and fixed ones the mean."""
+    found = summarise(stack, by_pixel=True)
+    unseen = np.broadcast_to(found.counts == 0, stack.shape[1:])
+    if found.missing > len(stack) * unseen.sum():
+        sample = evenly_spaced(stack, min(MOST_IMAGES, images_in(SAMPLE_PIXELS, stack.shape)))
+        sample = sample[~np.isnan(sample).reshape(len(sample), -1).all(axis=1)]
+        if rank := min(MOST_COMPONENTS, len(sample) // IMAGES_A_COMPONENT):
+            basis = Recipe("eigenfaces", {"n_components": min(rank, sample[0].size)}).fit(sample)
+            return filled(stack, partial(_expected, basis, found.is_whole), dtype=stack.dtype)
+    return smoothly_filled(stack, found.mean, found.is_whole, unseen)
+
+
+def _expected(basis: Basis, is_whole: bool, block: Pixels, gaps: Gaps) -> Pixels:
+    guess = inpainted_about(basis.reconstruct(np.ma.masked_array(block, gaps)), False, block, gaps)
+    return np.where(gaps, to_dtype(np.rint(guess) if is_whole else guess, block.dtype), block)
