@@ -43,18 +43,18 @@ def map_blocks(function: Callable[[Array], T], stack: Stack) -> list[T]:
 
 
 def sum_blocks(
-    function: Callable[[Array], Terms], stack: Stack, result_size: int = 0
+    function: Callable[[Array], Terms], stack: Stack, result_size: int = 0, copies: bool = True
 ) -> list[NDArray[Any]]:
     """Add up, term by term, the new arrays that `function` gives for each block of complete images.
 
     `result_size` is about how many numbers a block gives: large results call for larger blocks
-    and fewer threads.
+    and fewer threads. Blocks in memory may be larger still, unless `function` `copies` them.
     """
     most = max(1, THREAD_BUDGET // (32 * result_size + 1))
     each_thread = math.ceil(len(stack) / min(most, thread_count())) * math.prod(stack.shape[1:])
     # A block that must be read may take as much memory as its result does.
     read = max(8 * BLOCK_PIXELS, 4 * result_size // stack.dtype.itemsize)
-    largest = 64 * BLOCK_PIXELS if stack.source.is_resident else read
+    largest = 64 * BLOCK_PIXELS if stack.source.is_resident and not copies else read
     pixels = min(128 * result_size, each_thread, largest)
     task = partial(_complete_terms, function, stack.metadata.names)
     with blas_threads_for(result_size):

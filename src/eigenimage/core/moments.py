@@ -95,7 +95,7 @@ def _about(
         terms = partial(scatter.sums_and_scatters, origin=origin, sides=sides, may_round=may_round)
     else:
         terms = partial(gram.sums_and_scatters, origin=origin, sides=sides)
-    total, *sums = sum_blocks(partial(_of_folded, terms, fold), stack, size)
+    total, *sums = sum_blocks(partial(_of_folded, terms, fold), stack, size, copies=fold.r > 1)
     rounding = float(sums.pop()) if compiled else 0.0
     offset = np.divide(total, count, out=total)  # in place throughout, as a frame may take 100 MB
 

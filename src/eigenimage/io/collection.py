@@ -14,39 +14,47 @@ from .checks import UnreadableError, blame, blamed
 from .listing import Folder, Store, folder_labels
 from .pictures import declares_grey, decode, format_of
 from .registry import HEAD_BYTES, PICTURE_SUFFIXES, module, suffix_of
+from .stamps import Stamps
 
 _THREADS_PAY_FROM = {"png": 2**11, "jpeg": 2**14, "pillow": 2**14, "tiff": 2**16, "netpbm": 2**17}
 """Values in an image. Below these, threads only fight over the interpreter lock."""
 
 
-def holds_one_picture(store: Store, name: str) -> bool:
-    """Whether it is read as a picture, rather than as a stack or as part of an OME set."""
-    if suffix_of(name) == ".zarr":
-        return False
-    with blame(store.root / name):
-        kind = format_of(store.read(name, HEAD_BYTES))
-        if kind is None:
-            return suffix_of(name) in PICTURE_SUFFIXES  # whose fault reading it will name
-        if kind == "tiff" and isinstance(store, Folder):
-            return bool(module("tiff").is_one_picture(store.root / name))
-        return kind == "tiff" or len(decode(store.read(name))) == 1
-
-
-def open_pictures(store: Store, names: list[str], preparation: Preparation) -> Stack:
-    source = Pictures(store, names, preparation)
+def open_pictures(store: Store, names: list[str], preparation: Preparation) -> Stack | None:
+    """None if the first file is no single picture, but a stack or part of an OME set."""
+    stamps = store.watch(names)
+    with blame(store.root / names[0]):
+        if not _may_be_picture(store, names[0]) or len(first := decode(store.read(names[0]))) > 1:
+            return None
+    source = Pictures(store, names, stamps, preparation, preparation.apply(first))
     facts: dict[str, Any] = {"names": names, "labels": folder_labels(names)}
     if source.kind == "tiff" and not preparation.resize:
         facts["pixel_size"] = module("tiff").pixel_size_of(store.read(names[0]))
     return Stack(source, Metadata(**facts, rgb=source.shape[3:] == (3,) or None))
 
 
+def _may_be_picture(store: Store, name: str) -> bool:
+    if suffix_of(name) == ".zarr":
+        return False
+    kind = format_of(store.read(name, HEAD_BYTES))
+    if kind == "tiff" and isinstance(store, Folder):
+        return bool(module("tiff").is_one_picture(store.root / name))
+    return kind is not None or suffix_of(name) in PICTURE_SUFFIXES  # reading will name its fault
+
+
 class Pictures(Source):
     """The first file sets size and depth. The stack is in colour if any file is."""
 
-    def __init__(self, store: Store, names: list[str], preparation: Preparation) -> None:
+    def __init__(
+        self,
+        store: Store,
+        names: list[str],
+        stamps: Stamps,
+        preparation: Preparation,
+        first: Pixels,
+    ) -> None:
         self._store, self._files, self._preparation = store, names, preparation
-        self._stamps = store.watch(names)
-        first = self._decode(names[0])
+        self._stamps = stamps
         channels = first.shape[3:] or (() if preparation.grey else self._find_channels())
         super().__init__((len(names), *first.shape[1:3], *channels), first.dtype)
         self.kind = str(format_of(store.read(names[0], HEAD_BYTES)))

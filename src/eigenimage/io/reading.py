@@ -91,11 +91,10 @@ def kind_of(path: Path) -> str:
 
 def open_many(store: Store, names: list[str], layout: Layout, inputs: Sequence[Path] = ()) -> Stack:
     """The images of these files, one after another. `inputs` stand for the files, if given."""
-    from .collection import holds_one_picture, open_pictures
+    from .collection import open_pictures
 
-    if holds_one_picture(store, names[0]):
+    if (stack := open_pictures(store, names, layout.preparation)) is not None:
         layout.refuse_array_options()
-        stack = open_pictures(store, names, layout.preparation)
     elif isinstance(store, Archive):
         raise ValueError(f"{names[0]} in it is no single picture. Unpack the archive first.")
     else:
