@@ -35,7 +35,7 @@ def open_stack(path: Path, layout: Layout) -> Stack:
 def _video(path: Path) -> Iterator[tuple[Any, Any]]:
     # Naming the demuxers keeps a playlist in disguise from opening other files or the network.
     options = {"format_whitelist": "mov,matroska,avi,mpeg,mpegts,mpegvideo,ogg,asf,flv"}
-    with av.open(str(path), options=options) as container:
+    with av.open(str(path), container_options=options) as container:
         if not container.streams.video:
             raise ValueError("it holds no video.")
         # FFmpeg's threads are not copied by a fork, whose child would wait for them for ever.
