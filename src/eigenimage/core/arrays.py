@@ -74,7 +74,9 @@ def to_host(array: Any) -> NDArray[Any]:
     if _is_torch(array):
         is_bfloat16 = numpy_dtype(array).itemsize != array.element_size()  # which NumPy lacks
         return np.asarray((array.float() if is_bfloat16 else array).numpy(force=True))
-    return np.asarray(array.get()) if is_cupy_array(array) else np.from_dlpack(array, device="cpu")
+    if is_cupy_array(array):
+        return np.asarray(array.get())
+    return np.from_dlpack(array, device="cpu").copy()  # which may be read-only
 
 
 def beside(values: Array, other: A) -> A:

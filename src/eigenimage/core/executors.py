@@ -81,7 +81,7 @@ class Executor(ABC):
             edges = [0, len(positions)]
         else:
             stops = [span.stop for span in source.blocks(size)]
-            edges = np.unique([0, *np.searchsorted(positions, stops)]).tolist()
+            edges = sorted({0, *np.searchsorted(positions, stops).tolist()})
         return [slice(int(positions[a]), int(positions[b - 1]) + 1) for a, b in pairwise(edges)]
 
 

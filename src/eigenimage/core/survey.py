@@ -27,13 +27,14 @@ READERS = 2
 
 def spread(last: int, count: int) -> list[int]:
     """`count` evenly spaced places from 0 to `last`, or all of them if they are fewer."""
-    return np.unique(np.linspace(0, last, count).astype(int)).tolist()  # type: ignore[no-any-return]
+    return sorted(set(np.linspace(0, last, count).astype(int).tolist()))
 
 
 def evenly_spaced(stack: Stack, count: int, run: int = 1) -> NDArray[Any]:
     """So many runs of consecutive images, end to end, with NaN for missing pixels."""
     starts = spread(max(0, len(stack) - run), count)
-    return with_nan(stack)[np.unique(np.add.outer(starts, np.arange(min(run, len(stack)))))]
+    places = {start + step for start in starts for step in range(min(run, len(stack)))}
+    return with_nan(stack)[sorted(places)]
 
 
 def sample(stack: Stack, run: int, windows: Mapping[int, Sequence[Window]]) -> NDArray[Any]:
