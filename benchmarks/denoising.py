@@ -3,6 +3,8 @@
 from importlib.util import find_spec
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
+from scipy.signal import lfilter
 
 from eigenimage import denoise, psnr, read_stack
 
@@ -58,6 +60,22 @@ def from_a_file(images):
     return Case(f"eigenimage denoise, {name} float32", job)
 
 
+def microscope(count=400, side=512):
+    """Cells that flash, as a camera counts them."""
+    rng, (rows, columns) = np.random.default_rng(0), np.ogrid[:side, :side]
+    cells = [np.hypot(rows - y, columns - x) <= 5 for y, x in rng.integers(side, size=(150, 2))]
+    traces = lfilter([1], [1, -0.88], rng.random((count, len(cells))) < 0.01, axis=0)
+    rates = 4 + 8 * np.tensordot(1 + traces.astype("f4"), np.array(cells, "f4"), 1)
+    movie, source = (100 + 3 * rng.poisson(rates)).astype("u2"), scratch("movie.npy")
+    np.save(source, movie)
+    return Case(
+        f"eigenimage denoise, {count} × {side} × {side} uint16",
+        command("denoise", source, "-o", scratch("clean.npy"), "--force"),
+        {"`gaussian_filter`": lambda: gaussian_filter(movie, 1)},
+        1 / 3,
+    )
+
+
 def cases(size):
     if size == "tiny":
         yield case("one image", orl()[:1], 4)
@@ -75,4 +93,5 @@ def cases(size):
         yield from_a_file(orl())
     else:
         yield case("4,000 × 112 × 92", made_up(4000, 112, 92), 1)
+        yield microscope()
         yield from_a_file(made_up(40, 1024, 1024))

@@ -7,7 +7,7 @@ from scipy.fft import idctn
 from scipy.ndimage import gaussian_filter
 from sklearn.datasets import load_digits
 
-from eigenimage import denoise
+from eigenimage import denoise, read_stack
 
 
 def denoised(images, **options):
@@ -170,11 +170,12 @@ def test_clean_images_come_back_nearly_unchanged(scene):
     assert rms(denoise(clean) - clean) < 0.02 * clean.std()
 
 
-def test_colour_channels_help_each_other():
+def test_a_photographs_colours_help_each_other():
     clean = blobs(12)[..., None] * [1, 0.8, 0.6]
     noisy = white(clean, 25)
     alone = np.stack([denoise(noisy[..., channel]) for channel in range(3)], axis=-1)
-    assert gain(clean, noisy, denoise(noisy)) > gain(clean, noisy, alone) + 1
+    photographs = read_stack([noisy]).annotated(rgb=True)
+    assert gain(clean, noisy, denoise(photographs)) > gain(clean, noisy, alone) + 1
 
 
 def test_grey_saved_as_colour_with_an_opaque_alpha():

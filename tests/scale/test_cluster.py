@@ -157,7 +157,7 @@ def test_denoise_and_compress_compute_each_chunk_once_a_pass(client, large, tmp_
     stack, log = noisy_movie(1200), tmp_path / "log"
     given = logged(stack, chunks, log)
     clean = denoise(given, lazy=True)
-    assert computations(log).max() == 2  # the sample and the mean
+    assert computations(log).max() == 3  # the sample, the mean and the sketch
     assert_array_equal(clean, denoise(stack))
     assert set(computations(log)) == {1}
     compress(given, tmp_path / "there.eig", max_error=0)

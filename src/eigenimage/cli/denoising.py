@@ -19,12 +19,19 @@ def denoise(
         float | None,
         Option(metavar="S", help="Assume white noise of this standard deviation; do not measure."),
     ] = None,
+    frames_together: Annotated[
+        int, Option(metavar="N", min=1, help="The most consecutive images to denoise together.")
+    ] = 4,
     picture: Annotated[
         Path | None, Option(metavar="FILE", help="Also draw some images before and after.")
     ] = None,
     as_float: Annotated[
-        bool, Option("--float", help="Write float32, which keeps fractions of a photon.")
-    ] = False,
+        bool | None,
+        Option(
+            "--float/--round",
+            help="Write float32, or the stack's own type.  [default: floats if counts are dim]",
+        ),
+    ] = None,
     scheduler: Scheduler = None,
     force: Force = False,
     as_json: Json = False,
@@ -46,8 +53,10 @@ def denoise(
         check_picture_output(picture, overwrite=force, inputs=images.metadata.files)
     with placed(images, scheduler) as images:
         with spinner():
-            dtype = "float32" if as_float else None
-            result = denoising.denoise(images, sigma=sigma, dtype=dtype, lazy=True)
+            dtype = {True: "float32", False: images.dtype.name, None: None}[as_float]
+            result = denoising.denoise(
+                images, sigma=sigma, frames=frames_together, dtype=dtype, lazy=True
+            )
         write_stack(output, result, overwrite=force)
         if picture:
             figure = denoising_figure(images, result)
@@ -61,6 +70,6 @@ def denoise(
         print_record(record | choices[0])
     else:
         print_record(record)
-        print_table([{"colour": index} | row for index, row in enumerate(choices, start=1)])
+        print_table([{"part": index} | row for index, row in enumerate(choices, start=1)])
     if sigma is None and not any(choice.frames for choice in result.choices):
         message("No noise was found, so the images are unchanged. --sigma states a level.")

@@ -36,6 +36,7 @@ class Choices:
         if plan.shared:
             k = len(plan.shared.eigenimages)
             shared = f"mean and {k} eigenimage{'s' * (k > 1)}" if k else "mean"
+            shared += " and local patterns" * bool(plan.shared.local)
         return cls(
             kind + ", photon" * bool(noise.slope) + ", by image" * noise.by_image,
             noise.variance**0.5 * unit,

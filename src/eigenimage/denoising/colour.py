@@ -16,10 +16,10 @@ class Colours:
     """The mean colour, in a float that holds the pixels exactly."""
     unit: float
     axes: Floats
-    """(channels, components): the principal colours. Most of the signal goes to the first."""
+    """(channels, components): a photograph's principal colours, or else each channel alone."""
 
     @classmethod
-    def of(cls, sample: NDArray[Any], mean: Floats) -> "Colours":
+    def of(cls, sample: NDArray[Any], mean: Floats, is_rgb: bool) -> "Colours":
         pixels = sample.reshape(-1, sample.shape[-1])
         some = pixels[np.random.default_rng(0).integers(len(pixels), size=2**14)].astype(float)
         whole = float(pixels.max()) - float(pixels.min())
@@ -29,13 +29,15 @@ class Colours:
         is_ordinary = 1e-30 < unit < 1e20
         dtype = np.result_type(pixels, np.float32 if is_ordinary else np.float64)
         centre = mean.clip(low, high).mean(axis=(0, 1)).astype(dtype)
+        if not is_rgb:
+            return cls(centre, unit, np.eye(len(centre), dtype=np.float32))
         spread = (some - some.mean(axis=0)) / unit
         return cls(centre, unit, leading(spread.T @ spread).vectors.astype(np.float32))
 
     def component(self, pixels: NDArray[Any], index: int) -> tuple[Floats, Floats]:
         """One principal colour, and the brightness that its photon noise would follow."""
-        if len(self.axes) == 1:
-            grey = self._channel(pixels, 0)
+        if self.axes[index, index] == 1:
+            grey = self._channel(pixels, index)
             return grey, grey
         values, brightness = (np.zeros(pixels.shape[:-1], np.float32) for _ in range(2))
         for channel, weight in enumerate(self.axes[:, index]):
@@ -43,6 +45,12 @@ class Colours:
             values += part
             brightness += weight * part
         return values, brightness
+
+    def of_changes(self, changes: Floats, index: int) -> Floats:
+        """One component of values that are centred and scaled already."""
+        return (
+            changes[..., index] if self.axes[index, index] == 1 else changes @ self.axes[:, index]
+        )
 
     def change(self, component: Floats, index: int) -> Floats:
         """What a change of one component does to the pixels."""

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from ..core.survey import spread
-from .boxes import Place, crops
+from .boxes import Place
 from .measuring import allowing_for_images, measure_noise
 from .noise import Noise
 from .patches import Patches
@@ -31,6 +33,8 @@ class Component:
     step: float
     """The spacing of the pixels' values, if they lie evenly apart."""
     is_clipped: bool
+    sketch: Floats
+    """Centred sums of the whole images, which each hold one image's noise. There may be none."""
 
     @cached_property
     def whole_images(self) -> Floats:
@@ -48,7 +52,7 @@ class Component:
     def without(self, shared: Shared | None) -> Floats:
         if shared is None:
             return self.runs
-        return shared.beside_eigenimages(self.runs - crops(shared.mean[None], self.places))
+        return np.stack(list(map(shared.removed_from, self.runs, self.places)))
 
     def noise(self) -> Noise | None:
         # In a clipped stack, the calmest patches are those that lost their noise.

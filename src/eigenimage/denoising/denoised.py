@@ -1,8 +1,9 @@
 """The denoised stack, computed as it is read."""
 
 import math
-from numbers import Real
-from typing import Any, Literal, cast, overload
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, Literal, NamedTuple, overload
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -20,14 +21,18 @@ from .boxes import WIDEST, Box, boxes, padded
 from .choices import Choices
 from .denoiser import Denoiser
 from .gaps import without_gaps
+from .planning import DEPTH
+from .series import Interleaved, grid_of, split
 from .survey import with_channels
-from .tiles import Floats
 
 RUN_PIXELS = 2**18
 RUN_BYTES = 2**24
 BOX_THREADS = 4
 WORKING_BYTES = 40
 """For each pixel of a box that is being denoised."""
+COARSE_SIGMA = 4
+"""A result is often ten times as clean as its input. Below this, rounding's 0.29 would show."""
+PICTURE_RANGE = 128
 
 
 @overload
@@ -35,77 +40,110 @@ def denoise(
     images: Any,
     *,
     sigma: float | None = ...,
+    frames: int = ...,
     dtype: DTypeLike | None = ...,
     lazy: Literal[False] = ...,
 ) -> NDArray[Any]: ...
 @overload
 def denoise(
-    images: Any, *, sigma: float | None = ..., dtype: DTypeLike | None = ..., lazy: Literal[True]
+    images: Any,
+    *,
+    sigma: float | None = ...,
+    frames: int = ...,
+    dtype: DTypeLike | None = ...,
+    lazy: Literal[True],
 ) -> "Denoised": ...
 def denoise(
-    images: Any, *, sigma: float | None = None, dtype: DTypeLike | None = None, lazy: bool = False
+    images: Any,
+    *,
+    sigma: float | None = None,
+    frames: int = DEPTH,
+    dtype: DTypeLike | None = None,
+    lazy: bool = False,
 ) -> "NDArray[Any] | Denoised":
     """Take the noise out of a stack, measuring it and making every choice from the images.
 
     Args:
         images: an array or a lazy stack, shaped (n, h, w) or (n, h, w, c).
         sigma: assume white noise of this standard deviation, in place of measuring it.
-        dtype: of the result; by default that of the images. Integers are rounded and clipped.
-            Missing pixels come back as they were.
+        frames: the most consecutive images to denoise together. With 1, none lends to the next.
+        dtype: of the result. By default it is that of the images, or a float where whole numbers
+            would be too coarse. Integers are rounded and clipped.
         lazy: return a stack that denoises images as they are read, for `write_stack`. Its
             `choices` say what was found and chosen.
     """
     stack = as_images(images)
     if sigma is not None and not (isinstance(sigma, Real) and 0 <= float(sigma) < math.inf):
         raise ValueError(f"sigma must be a finite number, 0 or more, not {sigma!r}.")
-    own = images.dtype if isinstance(images, np.ndarray) else stack.dtype  # in its byte order
-    dtype = own if dtype is None else np.dtype(dtype)
-    if dtype.kind not in "biuf":
-        raise ValueError(f"dtype must hold real numbers, which {dtype} does not.")
-    stack, level = on_host(stack), sigma and float(sigma)
+    if not (isinstance(frames, Integral) and frames >= 1):
+        raise ValueError(f"frames must be a whole number from 1 up, not {frames!r}.")
+    if dtype is not None and np.dtype(dtype).kind not in "biuf":
+        raise ValueError(f"dtype must hold real numbers, which {np.dtype(dtype)} does not.")
+    stack = on_host(stack)
     with single_blas_thread():
-        try:
-            source: Source = _learned(complete(stack), level, dtype)
-        except MissingPixelsError:
-            source = Restored(_learned(without_gaps(stack), level, dtype), stack)
-    result = Denoised(source, stack.metadata, stack.executor)
+        learned = [
+            _learn(each, sigma and float(sigma), min(frames, DEPTH)) for each in split(stack)
+        ]
+    denoisers = tuple(each.denoiser for each in learned)
+    if dtype is None:
+        dtype = images.dtype if isinstance(images, np.ndarray) else stack.dtype  # in its byte order
+        if any(_rounding_spoils(each, stack.dtype) for each in denoisers):
+            dtype = np.result_type(stack.dtype, np.float32)
+    sources = [each.source(dtype, len(learned)) for each in learned]
+    source = Interleaved(sources, grid_of(stack)) if len(sources) > 1 else sources[0]
+    result = Denoised(source, stack.metadata, stack.executor, denoisers)
     return result if lazy else as_given(np.asarray(result, dtype), stack)
 
 
-def _learned(stack: Stack, sigma: float | None, dtype: np.dtype[Any]) -> "_Denoising":
-    return _Denoising(stack.source, Denoiser.learn(stack, sigma), dtype)
+class _Learned(NamedTuple):
+    denoiser: Denoiser
+    whole: Stack
+    gapped: Stack | None
+    """The series as it was given, if it has missing pixels."""
+
+    def source(self, dtype: DTypeLike, series: int) -> Source:
+        clean = _Denoising(self.whole.source, self.denoiser, dtype, RUN_BYTES // series)
+        return clean if self.gapped is None else Restored(clean, self.gapped)
 
 
+def _learn(stack: Stack, sigma: float | None, frames: int) -> _Learned:
+    try:
+        return _Learned(Denoiser.learn(whole := complete(stack), sigma, frames), whole, None)
+    except MissingPixelsError:
+        return _Learned(Denoiser.learn(whole := without_gaps(stack), sigma, frames), whole, stack)
+
+
+def _rounding_spoils(denoiser: Denoiser, dtype: np.dtype[Any]) -> bool:
+    """A third of a photon would become none. A picture that fills its 8 bits loses nothing seen."""
+    is_picture = dtype == np.uint8 and denoiser.colours.unit >= PICTURE_RANGE
+    return dtype.kind in "iu" and denoiser.least_sigma < COARSE_SIGMA and not is_picture
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Denoised(Stack):
     """A stack whose images are denoised as they are read."""
 
+    denoisers: tuple[Denoiser, ...] = ()
+    """One for each series: each depth and position of a hyperstack."""
+
     @property
     def choices(self) -> list[Choices]:
-        """What was found and chosen, for each principal colour; one entry if grey."""
-        return self._denoising.choices
+        """What was found and chosen, for each channel or principal colour of each series."""
+        return [Choices.of(plan, d.colours.unit) for d in self.denoisers for plan in d.plans]
 
     @property
     def is_clipped(self) -> bool:
         """Whether the noise was found cut off at black or white, and allowed for."""
-        return self._denoising.denoiser.clipping is not None and any(self._denoising.denoiser.plans)
-
-    @property
-    def _denoising(self) -> "_Denoising":
-        source = self.source
-        return cast(_Denoising, source.inputs[0] if isinstance(source, Restored) else source)
+        return any(each.clipping is not None and any(each.plans) for each in self.denoisers)
 
 
 class _Denoising(Derived):
-    def __init__(self, source: Source, denoiser: Denoiser, dtype: DTypeLike) -> None:
+    def __init__(self, source: Source, denoiser: Denoiser, dtype: DTypeLike, room: int) -> None:
         super().__init__(source.shape, dtype, source)
         self.denoiser = denoiser
-        self.choices = [Choices.of(plan, denoiser.colours.unit) for plan in denoiser.plans]
-        self._depth = max(choice.frames for choice in self.choices)
-        self._run, self.most_threads = _pace(self, self._depth)
+        self._depth = max((plan.depth for plan in denoiser.plans if plan), default=0)
+        self._run, self.most_threads = _pace(self, self._depth, room)
         self.chunk = self._run if self._depth > 1 else 1
-        # Rounding to the nearest integer would turn a third of a photon into none at all.
-        is_dim = np.abs(denoiser.colours.centre).max() < 8 and self.choices[0].sigma < 4
-        self._dithers = self.dtype.kind in "iu" and is_dim
 
     block_size, blocks = Source.block_size, Source.blocks
 
@@ -137,26 +175,18 @@ class _Denoising(Derived):
 
         def fill(box: Box) -> None:
             clean = self.denoiser.clean(pixels, frames, box)
-            if self._dithers:
-                clean += _dither(span, *box.place)
             images[:, *box.place] = to_dtype(clean, self.dtype)
 
         map_threads(fill, boxes(*self.shape[1:3]), BOX_THREADS)
 
 
-def _pace(result: Derived, depth: int) -> tuple[int, int]:
+def _pace(result: Derived, depth: int, room: int) -> tuple[int, int]:
     """How many images to denoise at once, and how many such runs memory allows side by side."""
     box = min(result.shape[1], WIDEST) * min(result.shape[2], WIDEST)
     itemsize = max(result.dtype.itemsize, result.inputs[0].dtype.itemsize)
     frame_bytes = math.prod(result.shape[1:]) * itemsize
     run = images_in(RUN_PIXELS, result.shape)
     if depth > 1:  # Deep tiles reach into other runs, which would be most of a short run's work.
-        run = max(run, 2, min(32, 4 * RUN_PIXELS // box, RUN_BYTES // frame_bytes))
+        run = max(run, 2, min(32, 4 * RUN_PIXELS // box, room // frame_bytes))
     held = (run + depth) * (frame_bytes + WORKING_BYTES * box)
     return run, max(1, THREAD_BUDGET // held)
-
-
-def _dither(*place: slice) -> Floats:
-    """Offsets within ±½ that are evenly spread over any few neighbouring pixels and frames."""
-    frames, rows, columns = np.ogrid[place]
-    return 0.999 * ((0.618034 * frames + 0.754878 * rows + 0.569840 * columns)[..., None] % 1 - 0.5)

@@ -17,7 +17,7 @@ from .component import Component
 from .masks import filled
 from .patches import lattice_step
 from .planning import Plan, make_plan
-from .survey import draw_sample, mean_and_fixed, with_channels
+from .survey import draw_sample, draw_sketch, mean_and_fixed, with_channels
 from .tiles import Floats, Mask
 
 
@@ -30,14 +30,15 @@ class Denoiser:
     fixed: Mask
 
     @classmethod
-    def learn(cls, stack: Stack, sigma: float | None) -> "Denoiser":
+    def learn(cls, stack: Stack, sigma: float | None, most_frames: int) -> "Denoiser":
         runs, places = draw_sample(stack)
         clipping = find_clipping(runs)
         if clipping:
             runs = clipping.undo(runs)
             stack = derive(stack, partial(_unclipped, clipping), dtype=runs.dtype)
         mean, fixed = mean_and_fixed(stack)
-        colours = Colours.of(runs, mean)
+        colours = Colours.of(runs, mean, bool(stack.metadata.rgb))
+        sketch = draw_sketch(stack, mean, colours.unit)
         step = lattice_step(runs) / colours.unit
         live = _live(crops(fixed[None], places))
         mean = mean.astype(colours.centre.dtype)
@@ -46,12 +47,24 @@ class Denoiser:
             sampled = _grey(colours, runs, index, live)
             averaged = _grey(colours, mean, index, _live(fixed))
             component = Component(
-                *sampled, *averaged, live, places, stack.shape[0], step, bool(clipping)
+                *sampled,
+                *averaged,
+                live,
+                places,
+                stack.shape[0],
+                step,
+                bool(clipping),
+                colours.of_changes(sketch, index),
             )
-            return make_plan(component, sigma and sigma / colours.unit)
+            return make_plan(component, sigma and sigma / colours.unit, most_frames)
 
         plans = [plan(index) for index in range(runs.shape[-1])]
         return cls(clipping, colours, plans, fixed)
+
+    @property
+    def least_sigma(self) -> float:
+        """Of the noise that is removed, where the images are darkest."""
+        return self.colours.unit * min((p.least_sigma for p in self.plans if p), default=np.inf)
 
     def clean(self, images: NDArray[Any], frames: slice, box: Box) -> Floats:
         """Denoise a box of some frames of `images`, (n, h, w, c). The other frames lend context."""

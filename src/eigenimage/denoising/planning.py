@@ -8,6 +8,7 @@ from ..core.threads import map_threads
 from .boxes import Place, boxes, crops
 from .component import Component
 from .level import Level, Volume, fit_level
+from .local import find_patterns
 from .mixture import Effort
 from .noise import FAINTEST, Noise
 from .pyramid import Pyramid, octaves
@@ -21,6 +22,15 @@ TIE = 5e-4
 """Risks that differ by less than this share of the noise's variance are as good as equal."""
 STILL = 10 * TIE
 """A scene is still if setting apart what the images share lowers the risk by so much."""
+FAITHFUL, FEW_PATTERNS = 50 * TIE, 4
+"""The risk that is worth taking on a still scene, to keep so few patterns a tile whole. The other
+ways have less noise only by drawing each image towards the mean, or towards its neighbours."""
+LEANING, LOCAL_LEANING = 0.3, 0.5
+"""The least by which an eigenimage, and a local pattern, lean towards the noise that they were
+found in. The second fits the true errors on faces, cells and cryo-EM projections."""
+IMAGES_A_PATTERN = 64
+"""With fewer, and no still scene, patterns are too much of the noise for their risk to be known."""
+DARK_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -28,6 +38,8 @@ class Plan:
     noise: Noise
     shared: Shared | None
     pyramid: Pyramid
+    least_sigma: float
+    """The noise's standard deviation where the mean image is dark."""
 
     @property
     def depth(self) -> int:
@@ -40,7 +52,7 @@ class Plan:
         return self.pyramid.noise_in(Volume(values, variance), frames)
 
 
-def make_plan(component: Component, sigma: float | None) -> Plan | None:
+def make_plan(component: Component, sigma: float | None, most_frames: int) -> Plan | None:
     """The best way found, or None where there is no noise."""
     noise = component.noise() if sigma is None else Noise(min(sigma, 1e6) ** 2)
     if noise is None or noise.variance < FAINTEST:
@@ -49,7 +61,7 @@ def make_plan(component: Component, sigma: float | None) -> Plan | None:
     pixels = component.count * component.mean.size
     trial = Trial(component, noise, int(np.clip(pixels // 32, 2**16, 2**18)))
     tiles = int(np.clip(pixels // 64, 12_000, 40_000))
-    best = _best(trial, _options(component, noise))
+    best = _best(trial, _options(component, noise), most_frames)
     shared, depth = best.option.shared, best.option.depth
     scales = list(octaves(Volume(component.without(shared), trial.variance)))
 
@@ -58,22 +70,30 @@ def make_plan(component: Component, sigma: float | None) -> Plan | None:
         return fit_level(scales[octave], noise, depth, effort, octave)
 
     levels = map_threads(fit, range(len(best.trust) + 1))
-    return Plan(noise, shared, Pyramid(levels, best.trust))
+    dark = float(np.quantile(component.mean_brightness, DARK_SHARE))
+    least = noise.variance * max(0, 1 + noise.slope * (dark - noise.pivot))
+    return Plan(noise, shared, Pyramid(levels, best.trust), least**0.5)
 
 
-def _best(trial: Trial, options: list[Option]) -> Verdict:
+def _best(trial: Trial, options: list[Option], most_frames: int) -> Verdict:
     plain, *_ = verdicts = map_threads(trial.judge, options)
-    verdicts.sort(key=lambda verdict: verdict.risk)
-    is_still = verdicts[0].risk < plain.risk - STILL
-    runs = trial.component.runs
-    if is_still or _neighbours_are_alike(runs):
+    is_still = any(v.risk < plain.risk - STILL and not v.option.rank for v in verdicts)
+    runs, count = trial.component.runs, trial.component.count
+    if not is_still:
+        verdicts = [v for v in verdicts if v.option.rank * IMAGES_A_PATTERN <= count]
+
+    def cost(verdict: Verdict) -> float:
+        return verdict.risk - FAITHFUL * (is_still and verdict.option.is_faithful)
+
+    verdicts.sort(key=cost)
+    if most_frames > 1 and (is_still or _neighbours_are_alike(runs)):
         # On a still scene deep tiles win a tie: they are better at finding a faint, brief event.
-        depth, bonus = min(DEPTH, runs.shape[1]), TIE * is_still
+        depth, bonus = min(most_frames, runs.shape[1]), TIE * is_still
         deep = [
             replace(v.option, depth=depth, handicap=v.option.handicap - bonus) for v in verdicts[:2]
         ]
         verdicts += map_threads(trial.judge, deep)
-    return min(verdicts, key=lambda verdict: verdict.risk)
+    return min(verdicts, key=cost)
 
 
 def _neighbours_are_alike(runs: Floats) -> bool:
@@ -89,20 +109,35 @@ def _neighbours_are_alike(runs: Floats) -> bool:
 
 
 def _options(component: Component, noise: Noise) -> list[Option]:
-    """Set nothing apart, or the denoised mean, or that and the denoised eigenimages."""
+    """Set nothing apart, or the denoised mean, or that and denoised patterns or eigenimages."""
     options = [Option(None)]
     if component.count == 1:
         return options
     eigenimages = component.shared.eigenimages
     mean, kept = _cleaned(component.mean[None], noise.averaged(component.count), component)
     handicap = 2 * kept / component.count
-    options.append(Option(Shared(mean[0], eigenimages[:0]), handicap))
+    options += _with_patterns(Shared(mean[0], eigenimages[:0]), handicap, component, noise)
     if len(eigenimages):
         eigenimages, kept = _cleaned(eigenimages, noise.averaged(1), component)
-        # An eigenimage also leans towards the noise of the images that it was found in.
-        handicap += 2 * max(kept, 0.3) * len(eigenimages) / len(component.whole_images)
-        options.append(Option(Shared(mean[0], eigenimages), handicap))
+        handicap += 2 * max(kept, LEANING) * len(eigenimages) / len(component.whole_images)
+        options += _with_patterns(Shared(mean[0], eigenimages), handicap, component, noise)
     return options
+
+
+def _with_patterns(
+    shared: Shared, handicap: float, component: Component, noise: Noise
+) -> list[Option]:
+    """These shared images alone, and with the local patterns of what they leave."""
+    if not len(component.sketch) or noise.by_image:
+        return [Option(shared, handicap)]
+    left = shared.beside_eigenimages(component.sketch, np.s_[:, :])
+    local = find_patterns(left, component.mean_brightness, noise)
+    alone = Option(shared, handicap, is_faithful=local is None)
+    if local is None:
+        return [alone]
+    handicap += 2 * max(local.noise_kept, LOCAL_LEANING) * local.rank / component.count
+    is_faithful = local.rank <= FEW_PATTERNS
+    return [alone, Option(replace(shared, local=local), handicap, is_faithful=is_faithful)]
 
 
 def _cleaned(images: Floats, noise: Noise, component: Component) -> tuple[Floats, float]:

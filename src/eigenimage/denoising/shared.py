@@ -10,6 +10,7 @@ import numpy as np
 
 from ..core.spectrum import leading
 from .boxes import Place
+from .local import LocalPatterns
 from .tiles import Floats
 
 MOST_EIGENIMAGES = 48
@@ -22,19 +23,21 @@ class Shared:
     mean: Floats
     eigenimages: Floats
     """(k, h, w). There are none for images so large that they are cut into boxes."""
+    local: LocalPatterns | None = None
+    """Of what the eigenimages leave."""
 
     @cached_property
     def _axes(self) -> Floats:
         return np.linalg.qr(self.eigenimages.reshape(-1, self.mean.size).T).Q
 
     def removed_from(self, images: Floats, place: Place) -> Floats:
-        return self.beside_eigenimages(images - self.mean[place])
+        return self.beside_eigenimages(images - self.mean[place], place)
 
-    def beside_eigenimages(self, images: Floats) -> Floats:
-        if not len(self.eigenimages):
-            return images
-        flat = images.reshape(-1, self.mean.size)
-        return images - (flat @ self._axes @ self._axes.T).reshape(images.shape)
+    def beside_eigenimages(self, images: Floats, place: Place) -> Floats:
+        if len(self.eigenimages):
+            flat = images.reshape(-1, self.mean.size)
+            images = images - (flat @ self._axes @ self._axes.T).reshape(images.shape)
+        return images - self.local.part_of(images, place) if self.local else images
 
 
 def strong_eigenimages(centred: Floats) -> Floats:

@@ -1,22 +1,28 @@
 """A sample of the stack to learn from, and one pass over all of it for the mean image."""
 
 import math
+from functools import partial
 from itertools import chain, cycle, islice
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..core.arrays import to_host
 from ..core.pixels import Pixels
+from ..core.sizes import spans
+from ..core.sources import Source
 from ..core.stack import Stack
-from ..core.survey import sample, spread, summarise
+from ..core.survey import READERS, sample, spread, summarise
 from .boxes import WIDEST, Place
-from .tiles import Mask
+from .tiles import Floats, Mask
 
 SAMPLE_PIXELS = 2**21
 RUN = 8
 """Consecutive images, in which to look for what lasts."""
 FEWEST_RUNS, MOST_RUNS = 4, 256
 CHANCE = 1e-6
+SKETCH_PIXELS = 2**25
+FEWEST_SKETCHES, MOST_SKETCHES = 16, 1024
 
 
 def with_channels(block: Pixels) -> Pixels:
@@ -39,6 +45,41 @@ def draw_sample(stack: Stack) -> tuple[Pixels, list[Place]]:
     each = min(wanted // len(starts), len(grid))
     windows = {start: [grid[index] for index in islice(order, each)] for start in starts}
     return sample(stack, frames, windows), list(chain.from_iterable(windows.values()))
+
+
+def draw_sketch(stack: Stack, mean: NDArray[np.float64], unit: float) -> Floats:
+    """As many images as memory allows, (n, h, w, c), in which every one of the stack has a part.
+
+    Consecutive images are added up twice: alike, which keeps what lasts, and with weights of mean
+    zero, which keeps what alternates. The weights are orthonormal, so noise keeps its variance.
+    """
+    most = min(MOST_SKETCHES, SKETCH_PIXELS // mean.size)
+    if min(most, len(stack)) < FEWEST_SKETCHES:
+        return np.empty((0, *mean.shape), np.float32)
+    together = max(2, -(-len(stack) // (most // 2)))
+    runs = spans(len(stack), together * max(1, stack.source.block_size() // together))
+    sketch, count = np.empty((2 * -(-len(stack) // together), *mean.shape), np.float32), 0
+    task = partial(_sums, mean, unit, together)
+    with stack.executor.map(task, stack.source, runs, READERS) as parts:
+        for part in parts:
+            sketch[count : (count := count + len(part))] = part
+    return sketch[:count]
+
+
+def _sums(mean: Floats, unit: float, together: int, source: Source, run: slice) -> Floats:
+    rng, groups = np.random.default_rng(run.start), []
+    for group in spans(run.stop - run.start, together):
+        count = group.stop - group.start
+        weights = np.array([np.ones(count), rng.permutation(count) - (count - 1) / 2])[:count]
+        weights /= np.linalg.norm(weights, axis=1, keepdims=True)
+        groups.append(np.pad(weights, ((0, 0), (group.start, run.stop - run.start - group.stop))))
+    weights = np.concat(groups, dtype=np.float32)
+    sums = np.zeros((len(weights), mean.size), np.float32)
+    for span in spans(run.stop, source.block_size(), run.start):
+        images = (with_channels(to_host(source.read(span))) - mean) / unit
+        own = weights[:, span.start - run.start : span.stop - run.start]
+        sums += own @ images.reshape(len(images), -1).astype(np.float32)
+    return sums.reshape(-1, *mean.shape)
 
 
 def mean_and_fixed(stack: Stack) -> tuple[NDArray[np.float64], Mask]:

@@ -32,6 +32,13 @@ class Option:
     handicap: float = 0
     """The risk from noise that is left in the shared images, which no nudge reaches."""
     depth: int = 1
+    is_faithful: bool = False
+    """Whether all that recurs in the stack is set apart, in a few patterns a tile."""
+
+    @property
+    def rank(self) -> float:
+        """Of its local patterns, if it has any."""
+        return self.shared.local.rank if self.shared and self.shared.local else 0
 
 
 @dataclass(frozen=True)
@@ -65,7 +72,10 @@ class Trial:
 
     def judge(self, option: Option) -> Verdict:
         runs = Volume(self.component.without(option.shared), self.variance)
-        nudge = option.shared.beside_eigenimages(self.nudge) if option.shared else self.nudge
+        nudge = self.nudge
+        if option.shared:
+            places = (self.component.places[run] for run in self.judged)
+            nudge = np.stack(list(map(option.shared.beside_eigenimages, nudge, places)))
         # Two copies of each window, of which the second is nudged.
         pair = runs[self.judged].map(lambda array: np.stack([self._windows(array)] * 2))
         pair.values[1] += NUDGE * self._windows(nudge)
