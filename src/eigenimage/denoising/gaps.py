@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from ..core.basis import Basis
-from ..core.gaps import Gaps, inpainted_about
+from ..core.gaps import Gaps, inpainted
 from ..core.missing import filled, smoothly_filled
 from ..core.pixels import Pixels, to_dtype
 from ..core.recipe import Recipe
@@ -28,10 +28,19 @@ def without_gaps(stack: Stack) -> Stack:
         sample = sample[~np.isnan(sample).reshape(len(sample), -1).all(axis=1)]
         if rank := min(MOST_COMPONENTS, len(sample) // IMAGES_A_COMPONENT):
             basis = Recipe("eigenfaces", {"n_components": min(rank, sample[0].size)}).fit(sample)
-            return filled(stack, partial(_expected, basis, found.is_whole), dtype=stack.dtype)
+            smoothness = _smoothness(sample - basis.reconstruct(sample))
+            filler = partial(_expected, basis, smoothness, found.is_whole)
+            return filled(stack, filler, dtype=stack.dtype)
     return smoothly_filled(stack, found.mean, found.is_whole, unseen)
 
 
-def _expected(basis: Basis, is_whole: bool, block: Pixels, gaps: Gaps) -> Pixels:
-    guess = inpainted_about(basis.reconstruct(np.ma.masked_array(block, gaps)), False, block, gaps)
+def _smoothness(residuals: Pixels) -> float:
+    """How far a pixel's residual tells its neighbour's: not at all, if it is only noise."""
+    left, right = residuals[:, :, :-1].astype(float), residuals[:, :, 1:]
+    return float(np.clip(np.nansum(left * right) / (np.nansum(left * left) or 1), 0, 1))
+
+
+def _expected(basis: Basis, smoothness: float, is_whole: bool, block: Pixels, gaps: Gaps) -> Pixels:
+    guess = basis.reconstruct(np.ma.masked_array(block, gaps))
+    guess += smoothness * inpainted(np.where(gaps, 0, block) - guess, gaps)
     return np.where(gaps, to_dtype(np.rint(guess) if is_whole else guess, block.dtype), block)
