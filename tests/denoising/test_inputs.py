@@ -70,13 +70,14 @@ def test_no_seams_between_tiles_or_boxes():
     assert max(by_phase) < 1.1 * min(by_phase)
 
 
-def test_no_seams_between_runs_and_any_slice_reads_the_same():
+def test_no_seams_between_runs_and_any_slice_reads_the_same(monkeypatch):
     clean = cells(200, 64, 64)
     result = denoise(white(clean, 15), lazy=True)
     whole = np.asarray(result)
     assert result.source.chunk < 100
-    jumps = np.sqrt(np.mean(np.diff(whole - clean, axis=0) ** 2, axis=(1, 2)))
-    assert jumps[result.source.chunk - 1 :: result.source.chunk].mean() < 1.2 * jumps.mean()
+    monkeypatch.setattr("eigenimage.denoising.denoised.RUN_PIXELS", clean.size)
+    one_run = denoise(white(clean, 15))
+    assert max(map(rms, whole - one_run)) < 0.3 * rms(one_run - clean)
     np.testing.assert_array_equal(result[61:67], whole[61:67])
     np.testing.assert_array_equal(result[-1], whole[-1])
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
 
 from eigenimage import denoise, read_stack, write_stack
-from eigenimage.denoising.local import find_patterns
+from eigenimage.denoising.local_search import find_patterns
 from eigenimage.denoising.noise import Noise
 
 
@@ -49,6 +49,20 @@ def test_transients_start_on_time_and_keep_their_height(count, side):
         errors = (clean - truth)[:, spot].mean(axis=1) / 8
         assert abs(errors[np.roll(spikes[:, cell], -1)].mean()) < 0.05
         assert abs(errors[spikes[:, cell]].mean()) < 0.1
+
+
+@pytest.mark.parametrize(
+    ("photons", "resting", "early"), [(2, 1, 0.07), (3, 1, 0.03), (3, 0, 0.03)]
+)
+def test_faint_cells_that_seldom_fire(photons, resting, early):
+    """At two photons they are at the edge of what can be found, and a few are not."""
+    spots = discs([(y, x) for y in range(12, 64, 20) for x in range(11, 80, 19)], (66, 84), 4)
+    spikes = np.arange(700)[:, None] % 120 == 20 + 7 * np.arange(len(spots))
+    truth = photons * (0.5 + np.tensordot(resting + lfilter([1], [1, -0.88], spikes, 0), spots, 1))
+    errors = np.tensordot(denoise(counts(truth)) - truth, spots, ((1, 2), (1, 2)))
+    errors /= photons * spots[0].sum()
+    assert abs(errors[np.roll(spikes, -1, axis=0)].mean()) < early
+    assert abs(errors[spikes].mean()) < 0.15
 
 
 @pytest.mark.parametrize("channels", [2, 3])
@@ -119,3 +133,6 @@ def test_local_patterns_are_those_of_a_plain_svd_and_none_in_noise():
     plain = ((u[:, :3] * s[:3]) @ vt[:3]).reshape(signal.shape)
     found = local.part_of(signal + noise, np.s_[0:45, 0:70])
     assert rms(found - signal) < rms(plain - signal)
+    early, whole = (local.part_of(x, np.s_[0:45, 0:70], True) for x in (noise[:50], noise))
+    assert_allclose(early, whole[:50], atol=1e-5)  # steadying looks only back
+    assert rms(whole) < 0.8 * rms(local.part_of(noise, np.s_[0:45, 0:70]))

@@ -5,6 +5,7 @@ import signal
 
 import numpy as np
 import pytest
+import xarray
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import assert_same_basis, family, images
 from sklearn.base import clone
@@ -193,3 +194,14 @@ def test_missing_pixels_and_recognition(client, large):
         assert_allclose(found.reconstruct(given).compute(), expected.reconstruct(stack), atol=0.01)
     people = Recognizer(Eigenimage((4, 3))).fit(given, np.arange(100))
     assert_array_equal(people.predict(given), np.arange(100))
+
+
+def test_a_hyperstack_is_denoised_plane_by_plane_on_a_cluster(client):
+    planes = noisy_movie(120)
+    planes = planes.reshape(2, 20, 3, *planes.shape[1:])
+    here, there = (
+        xarray.DataArray(each, dims=("p", "t", "z", "y", "x"))
+        for each in (planes, da.from_array(planes, (1, 7, -1, -1, -1)))
+    )
+    assert_array_equal(denoise(there), denoise(here))
+    assert_array_equal(denoise(here)[62::3], denoise(planes[1, :, 2]))

@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..core.sizes import pieces
 from ..core.threads import map_threads
 from .boxes import Place, boxes, crops
 from .component import Component
 from .level import Level, Volume, fit_level
-from .local import find_patterns
+from .local_search import find_patterns
 from .mixture import Effort
 from .noise import FAINTEST, Noise
 from .pyramid import Pyramid, octaves
@@ -22,7 +23,7 @@ TIE = 5e-4
 """Risks that differ by less than this share of the noise's variance are as good as equal."""
 STILL = 10 * TIE
 """A scene is still if setting apart what the images share lowers the risk by so much."""
-FAITHFUL, FEW_PATTERNS = 50 * TIE, 4
+FAITHFUL, FEW_PATTERNS = 60 * TIE, 8
 """The risk that is worth taking on a still scene, to keep so few patterns a tile whole. The other
 ways have less noise only by drawing each image towards the mean, or towards its neighbours."""
 LEANING, LOCAL_LEANING = 0.3, 0.5
@@ -81,6 +82,8 @@ def _best(trial: Trial, options: list[Option], most_frames: int) -> Verdict:
     runs, count = trial.component.runs, trial.component.count
     if not is_still:
         verdicts = [v for v in verdicts if v.option.rank * IMAGES_A_PATTERN <= count]
+        # Cells that are dark until they fire add nothing to the mean.
+        is_still = any(v.risk < plain.risk for v in verdicts if v.option.rank)
 
     def cost(verdict: Verdict) -> float:
         return verdict.risk - FAITHFUL * (is_still and verdict.option.is_faithful)
@@ -89,9 +92,7 @@ def _best(trial: Trial, options: list[Option], most_frames: int) -> Verdict:
     if most_frames > 1 and (is_still or _neighbours_are_alike(runs)):
         # On a still scene deep tiles win a tie: they are better at finding a faint, brief event.
         depth, bonus = min(most_frames, runs.shape[1]), TIE * is_still
-        deep = [
-            replace(v.option, depth=depth, handicap=v.option.handicap - bonus) for v in verdicts[:2]
-        ]
+        deep = [verdict.option.deepened(depth, bonus) for verdict in verdicts[:2]]
         verdicts += map_threads(trial.judge, deep)
     return min(verdicts, key=cost)
 
@@ -127,16 +128,18 @@ def _options(component: Component, noise: Noise) -> list[Option]:
 def _with_patterns(
     shared: Shared, handicap: float, component: Component, noise: Noise
 ) -> list[Option]:
-    """These shared images alone, and with the local patterns of what they leave."""
+    """These shared images alone, and with the local patterns of what they leave of the sketch."""
     if not len(component.sketch) or noise.by_image:
         return [Option(shared, handicap)]
-    left = shared.beside_eigenimages(component.sketch, np.s_[:, :])
-    local = find_patterns(left, component.mean_brightness, noise)
+    # In place, as it may take a third of the memory: so the eigenimages must come last.
+    for span in pieces(component.sketch, 16):
+        component.sketch[span] = shared.beside_eigenimages(component.sketch[span], np.s_[:, :])
+    local = find_patterns(component.sketch, component.mean_brightness, noise)
     alone = Option(shared, handicap, is_faithful=local is None)
     if local is None:
         return [alone]
     handicap += 2 * max(local.noise_kept, LOCAL_LEANING) * local.rank / component.count
-    is_faithful = local.rank <= FEW_PATTERNS
+    is_faithful = local.is_whole and local.rank <= FEW_PATTERNS
     return [alone, Option(replace(shared, local=local), handicap, is_faithful=is_faithful)]
 
 

@@ -4,7 +4,7 @@ Stein's unbiased risk estimate: removing g(y) from y leaves an error of |g|Â² âˆ
 constant. A small random nudge of y measures the divergence.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -34,6 +34,10 @@ class Option:
     depth: int = 1
     is_faithful: bool = False
     """Whether all that recurs in the stack is set apart, in a few patterns a tile."""
+
+    def deepened(self, depth: int, bonus: float) -> "Option":
+        shared = self.shared and replace(self.shared, steadied=True)
+        return replace(self, shared=shared, depth=depth, handicap=self.handicap - bonus)
 
     @property
     def rank(self) -> float:
@@ -72,13 +76,13 @@ class Trial:
 
     def judge(self, option: Option) -> Verdict:
         runs = Volume(self.component.without(option.shared), self.variance)
-        nudge = self.nudge
-        if option.shared:
-            places = (self.component.places[run] for run in self.judged)
-            nudge = np.stack(list(map(option.shared.beside_eigenimages, nudge, places)))
         # Two copies of each window, of which the second is nudged.
         pair = runs[self.judged].map(lambda array: np.stack([self._windows(array)] * 2))
-        pair.values[1] += NUDGE * self._windows(nudge)
+        nudged = self.component.runs[self.judged] + NUDGE * self.nudge
+        if option.shared:
+            places = (self.component.places[run] for run in self.judged)
+            nudged = np.stack(list(map(option.shared.removed_from, nudged, places)))
+        pair.values[1] = self._windows(nudged)
         plain = self._windows(self.nudge)
         probe = plain if pair.variance is None else plain * pair.variance[0]
 
