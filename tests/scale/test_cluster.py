@@ -205,3 +205,12 @@ def test_a_hyperstack_is_denoised_plane_by_plane_on_a_cluster(client):
     )
     assert_array_equal(denoise(there), denoise(here))
     assert_array_equal(denoise(here)[62::3], denoise(planes[1, :, 2]))
+
+
+def test_a_later_position_comes_back_to_chunks_that_were_let_go():
+    images = np.random.default_rng(0).normal(100, 10, (360, 128, 128)).astype("f4")
+    here, there = (
+        read_stack([each]).annotated(axes=[("p", 2), ("t", 90), ("z", 2)])
+        for each in (images, da.from_array(images, (20, -1, -1)))
+    )
+    assert_array_equal(denoise(there), denoise(here))

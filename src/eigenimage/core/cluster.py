@@ -120,15 +120,15 @@ class Cluster(Executor):
 
 def _in_waves(task: Task[T], source: Source, wanted: list[slice]) -> Generator[T, None, None]:
     """Keep the workers a wave ahead of the reader. A chunk that two waves need is kept for both."""
-    work, chunks = _shared(partial(_work, task, list, _bare(source))), _chunks(source)
+    work, recipes = _shared(partial(_work, task, list, _bare(source))), _chunks(source)
+    chunks = dict(recipes)
     batches, begun = _batches(source, wanted), list[Any]()
     for wave in spans(len(batches), _workers()):
         calls = [_call(work, batch, chunks) for batch in batches[wave]]
         used = {key for batch in batches[wave] for key in batch.keys}
         kept = [key for batch in batches[wave.stop :][:1] for key in batch.keys if key in used]
         *launched, held = persist(*calls, [chunks[key] for key in kept], optimize_graph=False)
-        for key in used:
-            del chunks[key]
+        chunks.update((key, recipes[key]) for key in used)  # a later wave may come back to one
         chunks.update(zip(kept, held, strict=True))
         for call in begun:
             yield from compute(call)[0]
