@@ -76,7 +76,7 @@ def to_host(array: Any) -> NDArray[Any]:
         return np.asarray((array.float() if is_bfloat16 else array).numpy(force=True))
     if is_cupy_array(array):
         return np.asarray(array.get())
-    return np.from_dlpack(array, device="cpu").copy()  # which may be read-only
+    return np.require(np.from_dlpack(array, device="cpu"), requirements="W")  # callers add in place
 
 
 def beside(values: Array, other: A) -> A:
@@ -160,6 +160,10 @@ def leaves_float32(images: Array, squares: Array) -> bool:
     return not 1e-25 < float(namespace(squares).max(squares)) < 1e30
 
 
+def is_instance(value: object, module: str, name: str) -> bool:
+    """Whether it is of this class, importing no library that the user has not."""
+    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name, ()))
+
+
 def _is_torch(array: Array) -> bool:
-    module = sys.modules.get("torch")
-    return module is not None and isinstance(array, module.Tensor)
+    return is_instance(array, "torch", "Tensor")

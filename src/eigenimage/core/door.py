@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import float_dtype, is_device_array, moved_to, namespace
+from .arrays import float_dtype, is_device_array, is_instance, moved_to, namespace
 from .axes import of_labelled
 from .blocks import derive
 from .executors import THREADS, Device
@@ -62,23 +62,25 @@ def as_rows(given: Any) -> Stack:
         raise TypeError(f"Expected images, got a path. Open it with read_stack({str(given)!r}).")
     files = tuple(dict.fromkeys(_files_behind(given)))
     metadata = Metadata(files=files) if files else _NOTHING_KNOWN
-    if _is(given, "numpy.ma", "MaskedArray") and np.ma.is_masked(given):
+    if is_instance(given, "numpy.ma", "MaskedArray") and np.ma.is_masked(given):
         metadata = replace(metadata, missing=Indexed(given.mask), is_masked_array=True)
-    if _is(given, "xarray", "DataArray") and (labelled := of_labelled(given)) is not None:
+    if is_instance(given, "xarray", "DataArray") and (labelled := of_labelled(given)) is not None:
         return labelled.annotated(files=files)
-    if _is(given, "dask.array", "Array"):
+    if is_instance(given, "dask.array", "Array"):
         from .cluster import Chunks, Cluster
 
-        if _is(given._meta, "numpy.ma", "MaskedArray"):  # whose chunks each bring their own mask
+        if is_instance(
+            given._meta, "numpy.ma", "MaskedArray"
+        ):  # whose chunks each bring their own mask
             given = sys.modules["dask.array"].ma.filled(given.astype(float_dtype(given)), np.nan)
         return Stack(Chunks(given), metadata, Cluster())
     if is_device_array(given):
-        array = given.detach() if _is(given, "torch", "Tensor") else given
+        array = given.detach() if is_instance(given, "torch", "Tensor") else given
         like = namespace(array).empty(0, dtype=array.dtype, device=array.device)
         return Stack(Indexed(array), metadata, Device(like))
     if isinstance(given, list | tuple):
         _check_one_size(given)
-        if any(_is(image, "numpy.ma", "MaskedArray") for image in given):
+        if any(is_instance(image, "numpy.ma", "MaskedArray") for image in given):
             return as_rows(np.ma.stack(given)).annotated(files=files)
     is_lazy = all(hasattr(given, name) for name in ("shape", "dtype", "__getitem__"))
     array = given if is_lazy and not isinstance(given, np.ndarray) else np.asarray(given)
@@ -103,11 +105,6 @@ def on_device(stack: Stack, name: str) -> Stack:
 _NOTHING_KNOWN = Metadata()
 
 
-def _is(value: object, module: str, name: str) -> bool:
-    """Whether it is of this class, importing no library that the user has not."""
-    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name, ()))
-
-
 def _check_one_size(images: list[Any] | tuple[Any, ...]) -> None:
     shapes = [np.shape(image) for image in images]
     for index, shape in enumerate(shapes):
@@ -129,17 +126,19 @@ def _files_behind(value: Any) -> Iterator[Path]:
     elif isinstance(value, list | tuple):
         for each in value:
             yield from _files_behind(each)
-    elif _is(value, "h5py", "Dataset"):
+    elif is_instance(value, "h5py", "Dataset"):
         yield Path(value.file.filename).absolute()
-    elif _is(value, "zarr", "Array") and _is(value.store, "zarr.storage", "LocalStore"):
+    elif is_instance(value, "zarr", "Array") and is_instance(
+        value.store, "zarr.storage", "LocalStore"
+    ):
         yield value.store.root.absolute()
-    elif _is(value, "xarray", "DataArray"):
+    elif is_instance(value, "xarray", "DataArray"):
         if "source" in value.encoding:
             yield Path(value.encoding["source"]).absolute()
         yield from _files_behind(value.variable._data)  # `data` would load a lazy one
     elif type(value).__module__.startswith("xarray."):  # its layers of lazy indexing
         yield from _files_behind([getattr(value, name, None) for name in ("array", "_array")])
-    elif _is(value, "dask.array", "Array"):
+    elif is_instance(value, "dask.array", "Array"):
         # from_array, and from_zarr through it, keep their array in a layer of its own.
         for name, layer in value.dask.layers.items():
             if name.startswith("original-"):

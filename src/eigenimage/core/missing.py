@@ -164,4 +164,9 @@ def _inpaint(
     mean: Floats | None, whole: bool, still: Gaps | bool, block: Pixels, gaps: Gaps
 ) -> Pixels:
     guess = inpainted(block, gaps) if mean is None else inpainted_about(mean, still, block, gaps)
+    return with_guess(block, gaps, guess, whole)
+
+
+def with_guess(block: Pixels, gaps: Gaps, guess: Pixels, whole: bool) -> Pixels:
+    """The block with the guess in its gaps, in its own dtype, and rounded if it is `whole`."""
     return np.where(gaps, to_dtype(np.rint(guess) if whole else guess, block.dtype), block)

@@ -48,7 +48,7 @@ class Moments:
         between = self.fold.apply(to_planes(step[None]))[0]
         weight = self.count * other.count / count
         scatters = {
-            side: scatter + other.scatters[side] + weight * _scatter(between, side)
+            side: scatter + other.scatters[side] + weight * scatter_of(between, side)
             for side, scatter in self.scatters.items()
         }
         mean = self.mean + step * (other.count / count)
@@ -105,7 +105,7 @@ def _about(
             floats = np.float32 if stack.dtype.char in "Hh" else np.float64
             return scatter.finished(found, side, offset.astype(floats, copy=False), count)
         for plane in offset:
-            correction = _scatter(plane, side)
+            correction = scatter_of(plane, side)
             found -= np.multiply(correction, count, out=correction)
         return found
 
@@ -140,7 +140,7 @@ def _of_folded(terms: Callable[[Array], Terms], fold: Fold, block: Array) -> Ter
     return terms(fold.apply(to_planes(block)))
 
 
-def _scatter(planes: Floats, side: Side) -> Floats:
+def scatter_of(planes: Floats, side: Side) -> Floats:
     lines = planes if side == "rows" else planes.mT
     lines = lines.reshape(-1, lines.shape[-1])
     with blas_threads_for(lines.shape[1] ** 2):

@@ -123,7 +123,7 @@ def _by_gram(images: Array, rule: Rule, fold: Fold) -> Basis:
         return xp.reshape(centred(lines[..., span], mean[..., span]), (count, -1))
 
     threads = min(thread_count(), THREAD_BUDGET // (16 * count**2) + 1)
-    if images.dtype == np.uint8 and not on_device and kernel.repays(images.shape, count):
+    if not on_device and images.dtype == np.uint8 and kernel.repays(images.shape, count):
         products = _exact_gram(to_host(lines), threads)
     else:
         with stream_threads(lambda span: gram(slab(span)), slabs, threads) as grams:

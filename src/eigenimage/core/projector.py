@@ -45,7 +45,7 @@ class Projector:
         if compiled:
             from .kernel.projection import Products
 
-            self._kernel = Products(left, right, to_host(self.mean)[0])
+            self._kernel = Products(left, right, held[0])
         size = sum(factor.size for factor in (left, right) if factor is not None)
         self.piece = max(
             1, (BLOCK_PIXELS if compiled else max(CACHE_PIXELS, 8 * size)) // mean.size

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable
 from copy import copy
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from .arrays import Array, is_device_array, numpy_dtype, to_host
+from .arrays import Array, is_device_array, namespace, numpy_dtype, to_host
 from .sizes import BLOCK_PIXELS, images_in, pieces, spans
 from .threads import MOST_THREADS
 
@@ -109,19 +109,26 @@ class Derived(Source):
 
 
 class Run(Derived):
-    """Some consecutive images of a source."""
+    """Some images of a source: consecutive, or a step apart."""
 
     def __init__(self, source: Source, span: slice) -> None:
-        super().__init__((span.stop - span.start, *source.shape[1:]), source.dtype, source)
-        self._start, self.is_resident = span.start, source.is_resident
+        self._places = range(source.shape[0])[span]
+        super().__init__((len(self._places), *source.shape[1:]), source.dtype, source)
+        self.is_resident = source.is_resident
+        if self._places.step > 1:
+            self.chunk = 1
 
     block_size, blocks = Source.block_size, Source.blocks
 
     def reach(self, span: slice) -> slice:
-        return slice(self._start + span.start, self._start + span.stop)
+        return slice(self._places[span.start], self._places[span.stop - 1] + 1)
 
     def read(self, span: slice) -> Array:
-        return self.inputs[0].read(self.reach(span))
+        source, step = self.inputs[0], self._places.step
+        if step == 1 or source.chunk > 1:  # a chunk would be decoded again for each image
+            return source.read(self.reach(span))[::step, ...]
+        images = [source.read(slice(at, at + 1)) for at in self._places[span]]
+        return cast(Array, namespace(images[0]).concat(images))
 
 
 class Mapped(Derived):

@@ -6,8 +6,8 @@ import numpy as np
 
 from ..core.basis import Basis
 from ..core.gaps import Gaps, inpainted
-from ..core.missing import filled, smoothly_filled
-from ..core.pixels import Pixels, to_dtype
+from ..core.missing import filled, smoothly_filled, with_guess
+from ..core.pixels import Pixels
 from ..core.recipe import Recipe
 from ..core.sizes import images_in
 from ..core.stack import Stack
@@ -43,4 +43,4 @@ def _smoothness(residuals: Pixels) -> float:
 def _expected(basis: Basis, smoothness: float, is_whole: bool, block: Pixels, gaps: Gaps) -> Pixels:
     guess = basis.reconstruct(np.ma.masked_array(block, gaps))
     guess += smoothness * inpainted(np.where(gaps, 0, block) - guess, gaps)
-    return np.where(gaps, to_dtype(np.rint(guess) if is_whole else guess, block.dtype), block)
+    return with_guess(block, gaps, guess, is_whole)

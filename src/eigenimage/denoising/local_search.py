@@ -30,7 +30,7 @@ EFFORT = Effort(tiles=12_000, classes=12, coupled=24, rounds=4)
 
 def find_patterns(sketch: Floats, brightness: Floats, noise: Noise) -> LocalPatterns | None:
     """From centred images that each hold one image's noise. None if nothing stands above it."""
-    variance = np.maximum(1 + noise.slope * (brightness - noise.pivot), LEAST_VARIANCE)
+    variance = np.maximum(noise.at(brightness), LEAST_VARIANCE)
     spread = np.sqrt(noise.variance * variance, dtype=np.float32)
     # Correlated noise is strongest in the wide patterns that are sought.
     edge = ABOVE_EDGE * (np.sqrt(len(sketch)) + SIDE / 2) ** 2 * noise.spectrum.max()

@@ -31,7 +31,11 @@ class Noise:
         if self.by_image:
             levels = self.image_levels(values)
             return np.broadcast_to(levels[..., None, None], values.shape).copy()
-        return 1 + self.slope * (brightness - self.pivot) if self.slope else None
+        return self.at(brightness) if self.slope else None
+
+    def at(self, brightness: Floats) -> Floats:
+        """The variance at this brightness, over `variance`."""
+        return 1 + self.slope * (brightness - self.pivot)
 
     def power(self, vertical: Floats, horizontal: Floats) -> Floats:
         """The variance of cosine coefficients at these frequencies, where 1 is Nyquist's."""

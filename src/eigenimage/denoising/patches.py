@@ -126,7 +126,7 @@ class Patches:
             return True
         if not noise.slope:
             return bool(fine > CONTRADICT * self.typical[0])
-        claimed = fine * (1 + noise.slope * (self.brightness - noise.pivot))
+        claimed = fine * noise.at(self.brightness)
         return bool(np.any(is_level & (claimed > AGREE * self.variance * (1 + 2 * self.doubt))))
 
     def _rise(self, roughest: float) -> tuple[float, float]:

@@ -71,8 +71,8 @@ def make_plan(component: Component, sigma: float | None, most_frames: int) -> Pl
         return fit_level(scales[octave], noise, depth, effort, octave)
 
     levels = map_threads(fit, range(len(best.trust) + 1))
-    dark = float(np.quantile(component.mean_brightness, DARK_SHARE))
-    least = noise.variance * max(0, 1 + noise.slope * (dark - noise.pivot))
+    dark = np.asarray(np.quantile(component.mean_brightness, DARK_SHARE), float)
+    least = noise.variance * max(0, float(noise.at(dark)))
     return Plan(noise, shared, Pyramid(levels, best.trust), least**0.5)
 
 
@@ -133,7 +133,7 @@ def _with_patterns(
         return [Option(shared, handicap)]
     # In place, as it may take a third of the memory: so the eigenimages must come last.
     for span in pieces(component.sketch, 16):
-        component.sketch[span] = shared.beside_eigenimages(component.sketch[span], np.s_[:, :])
+        component.sketch[span] = shared.beside_patterns(component.sketch[span], np.s_[:, :])
     local = find_patterns(component.sketch, component.mean_brightness, noise)
     alone = Option(shared, handicap, is_faithful=local is None)
     if local is None:

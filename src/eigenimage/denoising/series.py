@@ -8,7 +8,7 @@ import numpy as np
 from ..core.arrays import to_host
 from ..core.metadata import Metadata
 from ..core.pixels import Pixels
-from ..core.sources import Derived, Source
+from ..core.sources import Derived, Run, Source
 from ..core.stack import Stack
 
 Grid = tuple[int, int, int]
@@ -32,33 +32,16 @@ def split(stack: Stack) -> list[Stack]:
     names = stack.metadata.names
     return [
         Stack(
-            _Strided(stack.source, places),
+            Run(stack.source, places),
             Metadata(
-                names=names and tuple(names[place] for place in places),
+                names=names and names[places],
                 rgb=stack.metadata.rgb,
-                missing=mask and _Strided(mask, places),
+                missing=mask and Run(mask, places),
             ),
             stack.executor,
         )
-        for places in (range(start, start + length * after, after) for start in starts)
+        for places in (slice(start, start + length * after, after) for start in starts)
     ]
-
-
-class _Strided(Derived):
-    def __init__(self, source: Source, places: range) -> None:
-        super().__init__((len(places), *source.shape[1:]), source.dtype, source)
-        self._places, self.chunk = places, 1
-
-    block_size, blocks = Source.block_size, Source.blocks
-
-    def reach(self, span: slice) -> slice:
-        return slice(self._places[span.start], self._places[span.stop - 1] + 1)
-
-    def read(self, span: slice) -> Pixels:
-        source, step = self.inputs[0], self._places.step
-        if step == 1 or source.chunk > 1:  # a chunk would be decoded again for each image
-            return to_host(source.read(self.reach(span)))[::step].copy()
-        return np.concat([to_host(source.read(slice(at, at + 1))) for at in self._places[span]])
 
 
 class Interleaved(Derived):

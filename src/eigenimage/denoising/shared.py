@@ -33,9 +33,9 @@ class Shared:
         return np.linalg.qr(self.eigenimages.reshape(-1, self.mean.size).T).Q
 
     def removed_from(self, images: Floats, place: Place) -> Floats:
-        return self.beside_eigenimages(images - self.mean[place], place)
+        return self.beside_patterns(images - self.mean[place], place)
 
-    def beside_eigenimages(self, images: Floats, place: Place) -> Floats:
+    def beside_patterns(self, images: Floats, place: Place) -> Floats:
         if len(self.eigenimages):
             flat = images.reshape(-1, self.mean.size)
             images = images - (flat @ self._axes @ self._axes.T).reshape(images.shape)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from .paths import StrPath, as_path
+from .paths import StrPath, as_path, real_path
 
 Replaces = Callable[[str], bool]
 
@@ -32,7 +32,7 @@ def atomic_output(
     permissions; a new file that is `private` is for its owner alone.
     """
     check_output(path, overwrite=overwrite, inputs=inputs, replaces=replaces)
-    target = _target(path)
+    target = real_path(path)
     try:
         with (
             _ending_after_cleanup(),
@@ -59,7 +59,7 @@ def check_output(
     replaces: Replaces | None = None,
 ) -> None:
     """Raise what `atomic_output` would, so that long work can fail before it starts."""
-    target = _target(path)
+    target = real_path(path)
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: there is no folder {target.parent}.")
     _refuse_inputs(path, target, inputs)
@@ -90,7 +90,7 @@ def check_output(
 
 def discard_drafts(path: StrPath) -> None:
     """Delete what killed writers of `path` left. The caller must know that none still runs."""
-    target = _target(path)
+    target = real_path(path)
     for draft in target.parent.glob(f"{_draft_prefix(target)}*.partial"):
         shutil.rmtree(draft)
 
@@ -98,10 +98,6 @@ def discard_drafts(path: StrPath) -> None:
 def _draft_prefix(target: Path) -> str:
     # The name itself might be too long, or hold wildcards.
     return f".eigenimage-{zlib.crc32(os.fsencode(target.name)):08x}-"
-
-
-def _target(path: StrPath) -> Path:
-    return Path(os.path.realpath(as_path(path)))
 
 
 class _Ended(BaseException):

@@ -37,7 +37,7 @@ def masked(stack: Stack, mask: StrPath | ArrayLike) -> Stack:
     shape = valid.shape[1:] if by_channel else valid.shape[1:3]
     missing = derive(Stack(valid.source), partial(_is_blank, len(shape)), shape, bool)
     source = missing.source if len(valid) > 1 else Repeated(missing[0], len(stack))
-    if len(valid) == 1 and missing[0].all():
+    if isinstance(source, Repeated) and source.image.all():
         raise ValueError("The mask is all black. It should be white where pixels are to be used.")
     if stack.metadata.missing is not None:
         raise ValueError("These images have a mask of their own already.")

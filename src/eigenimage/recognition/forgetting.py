@@ -13,6 +13,7 @@ from ..core.arrays import Floats
 from ..core.basis import Basis
 from ..core.energy import share_of
 from ..core.fold import from_planes, to_planes
+from ..core.moments import scatter_of
 from ..core.pixels import Pixels
 from ..core.spectrum import Axes, leading, signed
 from .search import Indices
@@ -52,8 +53,12 @@ def forget(
             lines, theirs = (
                 x.mT if name == "left_axes" else x for x in (planes, to_planes(removed))
             )
-            room = _not_theirs(_scatter(theirs), axes) if shows_images else np.eye(lines.shape[-1])
-            energies, turn = leading(room.T @ _scatter(lines[:fitted]) @ room)
+            room = (
+                _not_theirs(scatter_of(theirs, "rows"), axes)
+                if shows_images
+                else np.eye(lines.shape[-1])
+            )
+            energies, turn = leading(room.T @ scatter_of(lines[:fitted], "rows") @ room)
             turned[name] = Axes(energies, signed(axes.vectors @ room @ turn))
             lines = lines @ (axes.vectors.T @ turned[name].vectors)
             planes = lines.mT if name == "left_axes" else lines
@@ -81,11 +86,6 @@ def _not_theirs(their_scatter: Floats, axes: Axes) -> Floats:
     share = leverages.mean()
     owned = directions[:, leverages > share + OWNED * (1 - share)] * scale[:, None]
     return np.linalg.qr(owned, mode="complete").Q[:, owned.shape[1] :]
-
-
-def _scatter(lines: Floats) -> Floats:
-    flat = lines.reshape(-1, lines.shape[-1])
-    return flat.T @ flat
 
 
 def _squares(matrices: Floats) -> Floats:

@@ -1,17 +1,15 @@
 """A gallery as a file. See docs/formats/gallery.md."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 from ..core.preparation import Preparation
 from ..io.atomic import discard_drafts
 from ..io.container import Container, Member, check_replaceable, write_container
 from ..io.model import basis_members, basis_meta, basis_version, read_basis
-from ..io.paths import StrPath, as_path
+from ..io.paths import StrPath, real_path
 from .gallery import Gallery
 from .spaces import MethodSpace, Placed, Space, TunedSpace
 from .tuning import Settings
@@ -59,7 +57,7 @@ def locked(path: StrPath, waiting: Callable[[], None] = lambda: None) -> Iterato
     """
     from filelock import FileLock, Timeout
 
-    target = Path(os.path.realpath(as_path(path)))
+    target = real_path(path)
     lock = FileLock(target.with_name(f".{target.name}.lock"))
     try:
         held = lock.acquire(timeout=1)

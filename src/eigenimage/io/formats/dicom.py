@@ -42,11 +42,8 @@ class _Frame:
     def get(self, keyword: str, default: Any = None) -> Any:
         own = self.header.get("PerFrameFunctionalGroupsSequence", [])[self.index : self.index + 1]
         groups = [*own, *self.header.get("SharedFunctionalGroupsSequence", ())]
-        items = (
-            [item for group in groups for item in group.get(_GROUPS.get(keyword, ""), ())]
-            if keyword in _GROUPS
-            else []
-        )
+        sequence = _GROUPS.get(keyword)
+        items = [item for group in groups for item in group.get(sequence, ())] if sequence else []
         values = (item.get(keyword) for item in (*items, self.header))
         return next((value for value in values if value not in (None, "")), default)
 
