@@ -1,6 +1,11 @@
-"""`denoise` beside non-local means and, where it is installed, BM3D. Both are told the noise."""
+"""`denoise` beside non-local means and, where it is installed, BM3D. Both are told the noise.
+
+`python -m benchmarks.denoising` prints the manual's quality tables, for which it needs `bm3d`,
+`bm4d` and `dipy`.
+"""
 
 from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
@@ -95,3 +100,57 @@ def cases(size):
         yield case("4,000 × 112 × 92", made_up(4000, 112, 92), 1)
         yield microscope()
         yield from_a_file(made_up(40, 1024, 1024))
+
+
+def mri():
+    """A head, from the series that NiBabel ships: 24 slices of 96 × 128."""
+    import nibabel
+
+    series = nibabel.load(Path(nibabel.__file__).parent / "tests/data/example4d.nii.gz")
+    return np.ascontiguousarray(np.asarray(series.dataobj)[..., 0].T)
+
+
+def volumes():
+    from skimage.data import camera
+
+    shop, head = read_stack(data("shop.avi"), grey=True)[:48], mri()[:, 16:80, 32:96]
+    yield "`shop.avi`, a quiet corner", shop[:, 60:124, 100:164]
+    yield "`shop.avi`, people walking", shop[:, :64, 24:88]
+    yield (
+        "A pan over a photograph",
+        [camera()[100 + t :, 180 + 2 * t :][:64, :64] for t in range(32)],
+    )
+    yield "A turning object", 255 * read_stack(data("COIL20.mat"))[:72]
+    yield "An MRI volume", 255.0 * head / head.max()
+
+
+def print_volumes(sigma=25):
+    from bm4d import bm4d
+    from dipy.denoise.localpca import mppca
+
+    for name, clean in volumes():
+        clean = np.asarray(clean, float)
+        noisy = np.random.default_rng(0).normal(clean, sigma)
+        last = np.moveaxis(noisy, 0, -1).copy()
+        # MP-PCA takes the frames for a series of one-slice volumes.
+        peers = mppca(last[:, :, None], patch_radius=[4, 4, 0])[:, :, 0], bm4d(last, sigma)
+        results = *(np.moveaxis(each, -1, 0) for each in peers), denoise(noisy)
+        print(name, *(f"{psnr(clean, each, data_range=255):.2f}" for each in results), sep=" | ")
+
+
+def print_images(count=20):
+    for name, clean in ("ORL", orl()), ("`hand.mrcs`", read_stack(data("hand.mrcs"))[:]):
+        for snr in 1, 0.1:
+            noisy, sigma = with_noise(clean, snr)
+            some, peak = slice(0, None, len(clean) // count), float(np.ptp(clean))
+            ours = denoise(noisy)
+            blurs = [gaussian_filter(noisy[some], w, axes=(1, 2)) for w in 1.1 ** np.arange(20)]
+            tries = blurs, [np.stack([bm3d(image, sigma) for image in noisy[some]])], [ours[some]]
+            scores = [max(psnr(clean[some], x, data_range=peak) for x in each) for each in tries]
+            scores.append(psnr(clean, ours, data_range=peak))
+            print(f"{name}, {snr}", *(f"{score:.2f}" for score in scores), sep=" | ")
+
+
+if __name__ == "__main__":
+    print_images()
+    print_volumes()

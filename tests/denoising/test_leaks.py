@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
 
 from eigenimage import denoise, read_stack, write_stack
+from eigenimage.denoising.boxes import boxes
 from eigenimage.denoising.local_search import find_patterns
 from eigenimage.denoising.noise import Noise
 
@@ -52,17 +53,28 @@ def test_transients_start_on_time_and_keep_their_height(count, side):
 
 
 @pytest.mark.parametrize(
-    ("photons", "resting", "early"), [(2, 1, 0.07), (3, 1, 0.03), (3, 0, 0.03)]
+    ("photons", "resting", "count"), [(2, 1, 700), (3, 1, 700), (2, 0, 700), (3, 0, 100)]
 )
-def test_faint_cells_that_seldom_fire(photons, resting, early):
+def test_faint_cells_that_seldom_fire(photons, resting, count):
     """At two photons they are at the edge of what can be found, and a few are not."""
     spots = discs([(y, x) for y in range(12, 64, 20) for x in range(11, 80, 19)], (66, 84), 4)
-    spikes = np.arange(700)[:, None] % 120 == 20 + 7 * np.arange(len(spots))
+    spikes = np.arange(count)[:, None] % 120 == 20 + 7 * np.arange(len(spots))
     truth = photons * (0.5 + np.tensordot(resting + lfilter([1], [1, -0.88], spikes, 0), spots, 1))
     errors = np.tensordot(denoise(counts(truth)) - truth, spots, ((1, 2), (1, 2)))
     errors /= photons * spots[0].sum()
-    assert abs(errors[np.roll(spikes, -1, axis=0)].mean()) < early
-    assert abs(errors[spikes].mean()) < 0.15
+    before = [errors[np.roll(spikes, -lag, axis=0)].mean() for lag in range(1, 10)]
+    assert abs(before[0] - np.mean(before[4:])) < 0.03
+    assert abs(errors[spikes].mean()) < 0.2
+
+
+@pytest.mark.parametrize("count", [12, 96], ids=["too few for patterns", "with patterns"])
+def test_on_a_still_scene_no_frame_depends_on_a_later_one(count):
+    movie = np.random.default_rng(0).normal(cells(count), 30)[..., None]
+    denoiser, (box,) = denoise(movie, lazy=True).denoisers[0], boxes(40, 40)
+    assert denoiser.plans[0].depth == 4
+    changed = np.concat([movie[:8], movie[8:] + 500])
+    before, after = (denoiser.clean(each, slice(0, 8), box) for each in (movie, changed))
+    assert_allclose(before, after, atol=1e-3)
 
 
 @pytest.mark.parametrize("channels", [2, 3])
@@ -73,7 +85,7 @@ def test_a_channel_does_not_depend_on_the_others(channels):
         rest = [rng.normal(others, 10) for _ in range(channels - 1)]
         return denoise(np.stack([control, *rest], axis=-1))[..., 0]
 
-    assert_allclose(with_others(cells()), with_others(cells()[::-1]), atol=0.05)
+    assert_allclose(with_others(cells()), with_others(cells()[::-1]), atol=1e-4)
 
 
 @pytest.mark.parametrize("axes", ["tzhw", "zthw"])

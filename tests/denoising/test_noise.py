@@ -194,3 +194,10 @@ def test_a_hot_pixel_harms_nothing_else(height):
     result = denoise(noisy)
     assert result[5, 20, 20] == pytest.approx(height, rel=0.1)
     assert rms((result - clean)[6:]) < 1.2 * rms((usual - clean)[6:])
+
+
+def test_a_moving_texture_gains_from_its_other_frames():
+    texture = still(1, 40, 80)[0]
+    clean = np.stack([texture[:, shift : shift + 40] for shift in range(32)])
+    noisy = white(clean, 20)
+    assert gain(clean, noisy, denoise(noisy)) > gain(clean, noisy, denoise(noisy, frames=1)) + 2

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .patches import are_counts
+from .counts import are_counts
 from .tiles import Floats
 
 SPECKLED = 5e-4

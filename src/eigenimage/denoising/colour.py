@@ -1,5 +1,6 @@
 """Turn pixels into grey components of about unit range, which are denoised one by one."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,9 +27,12 @@ class Colours:
         low, high = np.quantile(some, [0.001, 0.999])
         # A few wild pixels must neither drown the others in rounding, nor overflow when squared.
         unit = max(float(high - low) or whole, 1e-9 * whole) or 1.0
+        unit = 2.0 ** math.floor(math.log2(unit))  # Exact, so one channel cannot sway another.
         is_ordinary = 1e-30 < unit < 1e20
         dtype = np.result_type(pixels, np.float32 if is_ordinary else np.float64)
-        centre = mean.clip(low, high).mean(axis=(0, 1)).astype(dtype)
+        centre = (
+            mean.clip(*np.quantile(some, [0.001, 0.999], axis=0)).mean(axis=(0, 1)).astype(dtype)
+        )
         if not is_rgb:
             return cls(centre, unit, np.eye(len(centre), dtype=np.float32))
         spread = (some - some.mean(axis=0)) / unit

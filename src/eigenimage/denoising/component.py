@@ -8,9 +8,8 @@ import numpy as np
 
 from ..core.survey import spread
 from .boxes import Place
-from .measuring import allowing_for_images, measure_noise
+from .measuring import measure_noise
 from .noise import Noise
-from .patches import Patches
 from .shared import Shared, strong_eigenimages
 from .tiles import Floats, Mask
 
@@ -36,6 +35,10 @@ class Component:
     sketch: Floats
     """Centred sums of the whole images, which each hold one image's noise. There may be none."""
 
+    @property
+    def is_sketched(self) -> bool:
+        return len(self.sketch) > 0
+
     @cached_property
     def whole_images(self) -> Floats:
         """Some of the sample's images, or none if they were cropped."""
@@ -55,19 +58,8 @@ class Component:
         return np.stack(list(map(shared.removed_from, self.runs, self.places)))
 
     def noise(self) -> Noise | None:
-        # In a clipped stack, the calmest patches are those that lost their noise.
-        patches = (
-            Patches.none() if self.is_clipped else Patches.of(self.runs, self.brightness, self.live)
-        )
-        if patches.is_drawn:
-            return None
-        if counted := patches.counted(self.step):
-            return counted
         versions = self._versions()
-        noise = patches.review(measure_noise(versions, self.brightness, self.live))
-        if self.live.mean() > 0.9:
-            return allowing_for_images(noise, versions, patches.ceiling)
-        return noise
+        return measure_noise(versions, self.brightness, self.live, self.step, self.is_clipped)
 
     def _versions(self) -> list[Floats]:
         """The sample, and the sample less what it shares, scaled to hold the same noise."""

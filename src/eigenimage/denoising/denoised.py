@@ -169,7 +169,7 @@ class _Denoising(Derived):
 
     def _fill(self, images: NDArray[Any], start: int) -> None:
         span = slice(start, start + len(images))
-        margin = max(self._depth // 2, self._depth - len(images))
+        margin = self._depth - 1
         _, wide, frames = padded(span, margin, self.shape[0])
         pixels = with_channels(to_host(self.inputs[0].read(wide)))
 

@@ -14,8 +14,8 @@ from .boxes import Box, crops
 from .clipping import Clipping, find_clipping
 from .colour import Colours
 from .component import Component
+from .counts import lattice_step
 from .masks import filled
-from .patches import lattice_step
 from .planning import Plan, make_plan
 from .survey import draw_sample, draw_sketch, mean_and_fixed, with_channels
 from .tiles import Floats, Mask

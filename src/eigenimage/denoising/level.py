@@ -10,10 +10,8 @@ import numpy as np
 from ..core.sizes import spans
 from .mixture import PIECE, Effort, Mixture, fit_mixture
 from .noise import Noise
-from .tiles import ALL, Corners, Floats, Tiling, Transform
+from .tiles import ALL, Corners, Floats, Shifts, Tiling, Transform
 
-OVERLAP_WORTH = 10
-"""Overlapping tiles tell about as much as this many times the disjoint ones."""
 MOST_COEFFICIENTS = 2**22
 """In the tiles that one fit learns from."""
 LEAST_VARIANCE = 0.02
@@ -41,10 +39,13 @@ class Volume:
         tiles = tiling.cut(self.values, corners)
         if self.variance is None:
             return tiles, None
-        average = np.full((tiling.size, 1), 1 / tiling.size, np.float32)
-        sigmas = np.sqrt(np.maximum(tiling.cut(self.variance, corners) @ average, least))
+        sigmas = np.sqrt(np.maximum(self.mean_variances(tiling, corners), least))[:, None]
         tiles /= sigmas
         return tiles, sigmas
+
+    def mean_variances(self, tiling: Tiling, corners: Corners) -> Floats:
+        average = np.full(tiling.size, 1 / tiling.size, np.float32)
+        return np.asarray(tiling.cut(np.asarray(self.variance), corners) @ average)
 
 
 @dataclass(frozen=True)
@@ -52,32 +53,59 @@ class Level:
     transform: Transform
     mixture: Mixture
     least_variance: float
+    effort: Effort
 
     def noise_in(self, volume: Volume, frames: slice = ALL) -> Floats:
         """The weighted mean of what overlapping tiles take for noise in these frames."""
         tiling, shape = self.transform.tiling, volume.values.shape
+        pasted = tiling.one_frame if self.effort.is_causal else tiling
+        find = self._causal_noise if self.effort.is_causal else self._noise
         layer = np.empty(shape, np.float32)
         wanted = layer[..., frames, :, :]
         total = np.zeros_like(wanted)
-        for corners in tiling.layers(shape, frames):
-            tiles, sigmas = volume.cut(tiling, corners, self.least_variance)
-            for piece in spans(len(tiles), PIECE):
-                noise = self.mixture.noise(self.transform.forward(tiles[piece]))
-                self.transform.back(noise, out=tiles[piece])
-            if sigmas is not None:
-                tiles *= sigmas
-            tiling.paste(tiles, layer, corners)
+        for corners in pasted.layers(shape, frames, self.effort.shifts):
+            pasted.paste(find(volume, corners), layer, corners)
             total += wanted
-        total /= _coverage(*shape[-2:])
+        total /= _coverage(tiling.one_frame, shape[-2:], self.effort.shifts)
         return total
+
+    def _noise(self, volume: Volume, corners: Corners) -> Floats:
+        tiles, sigmas = volume.cut(self.transform.tiling, corners, self.least_variance)
+        for piece in spans(len(tiles), PIECE):
+            noise = self.mixture.noise(self.transform.forward(tiles[piece]))
+            self.transform.back(noise, out=tiles[piece])
+        if sigmas is not None:
+            tiles *= sigmas
+        return tiles
+
+    def _causal_noise(self, volume: Volume, corners: Corners) -> Floats:
+        """Of one frame of each tile: the last, but for the frames that no tile can end in."""
+        tiling, count = self.transform.tiling, volume.values.shape[-3]
+        *runs, times, rows, columns = corners
+        every = *runs, np.arange(count).reshape(-1, 1, 1), rows, columns
+        flat = tiling.one_frame.cut(volume.values, every)
+        numbers = np.arange(len(flat)).reshape(np.broadcast(*every).shape)
+        starts = np.maximum(times.ravel() - tiling.shape[0] + 1, 0)
+        members = np.stack([numbers[..., starts + d, :, :].ravel() for d in range(tiling.shape[0])])
+        own = np.broadcast_to(times - starts[:, None, None], np.broadcast(*corners).shape).ravel()
+        sigmas = np.ones(len(own), np.float32)
+        if volume.variance is not None:
+            variances = volume.mean_variances(tiling.one_frame, every)[members].mean(axis=0)
+            sigmas = np.sqrt(np.maximum(variances, self.least_variance))
+        found = np.empty((len(own), flat.shape[1]), np.float32)
+        for piece in spans(len(own), PIECE):
+            tiles = flat.take(members[:, piece].T, axis=0).reshape(-1, tiling.size)
+            noise = self.mixture.noise(self.transform.forward(tiles) / sigmas[piece])
+            found[piece] = self.transform.back_to_frames(noise, own[piece])
+        return found * sigmas[:, None]
 
 
 @lru_cache(32)
-def _coverage(height: int, width: int) -> Floats:
+def _coverage(tiling: Tiling, image: tuple[int, int], shifts: Shifts) -> Floats:
     """The sum of the windows of all the tiles over each pixel."""
-    layer = np.empty((1, height, width), np.float32)
-    tiling, total = Tiling.within(layer.shape), np.zeros_like(layer)
-    for corners in tiling.layers(layer.shape):
+    layer = np.empty((1, *image), np.float32)
+    total = np.zeros_like(layer)
+    for corners in tiling.layers(layer.shape, shifts=shifts):
         tiling.paste(np.tile(tiling.window, np.broadcast(*corners).size), layer, corners)
         total += layer
     return total
@@ -85,19 +113,20 @@ def _coverage(height: int, width: int) -> Floats:
 
 def fit_level(runs: Volume, noise: Noise, depth: int, effort: Effort, octave: int = 0) -> Level:
     """Learn from runs shaped (runs, frames, h, w), of images that were halved `octave` times."""
-    tiling = Tiling.within(runs.values.shape, depth)
+    tiling = Tiling.within(runs.values.shape, depth, effort.side)
     frequencies = tiling.frequencies[1:, : len(tiling.basis), None] / 2**octave
     transform = Transform(tiling, np.sqrt(noise.power(*frequencies), dtype=np.float32))
-    one_photon = noise.slope**2 * noise.variance / (tiling.size * 4**octave)
+    pixels = (tiling.one_frame if effort.is_causal else tiling).size * 4**octave
+    one_photon = noise.slope**2 * noise.variance / pixels
     least = float(np.clip(LEAST_PHOTONS * one_photon, LEAST_VARIANCE, 2))
-    independent = OVERLAP_WORTH * runs.values.size / tiling.size
+    independent = effort.overlap_worth * runs.values.size / tiling.size
     count = min(effort.tiles, int(2 * independent), MOST_COEFFICIENTS // tiling.size)
     corners = np.array(tiling.scatter(runs.values.shape, count))
     tiles = np.empty((tiling.size, corners.shape[1]), np.float32)
     for piece in spans(tiles.shape[1], 4 * PIECE):
         tiles[:, piece] = transform.forward(runs.cut(tiling, tuple(corners[:, piece]), least)[0])
     mixture = fit_mixture(tiles, min(tiles.shape[1], independent), effort)
-    return Level(transform, mixture.with_rare_classes(_blobs(tiling)), least)
+    return Level(transform, mixture.with_rare_classes(_blobs(tiling)), least, effort)
 
 
 def _blobs(tiling: Tiling) -> Floats:

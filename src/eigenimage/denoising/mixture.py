@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..core.sizes import spans
-from .tiles import Floats, Indices
+from .tiles import SIDE, Floats, Indices, Shifts
 
 PIECE = 512
 """Tiles whose products with every class stay in the cache."""
@@ -28,6 +28,21 @@ class Effort:
     coupled: int
     """Coefficients with a full covariance. The others are taken to be independent."""
     rounds: int
+    side: int = SIDE
+    """Of a tile."""
+    layers: int = SIDE
+    """The tiles over each pixel."""
+    is_causal: bool = False
+    """Whether a frame is denoised only by the tiles that end in it, so that nothing shows early."""
+    overlap_worth: int = 10
+    """Overlapping tiles tell about as much as this many times the disjoint ones."""
+
+    @property
+    def shifts(self) -> Shifts:
+        """Of each layer's grid, evenly staggered. Causal tiles start at every frame anyway."""
+        if self.is_causal:
+            return (0, 0, 0), (0, self.side // 2, self.side // 2)
+        return tuple((i // 2 + i // 16, i, 3 * i + i // self.side) for i in range(self.layers))
 
 
 @dataclass(frozen=True)

@@ -60,6 +60,9 @@ class Noise:
         return replace(self, variance=self.variance / count, by_image=False)
 
 
+WHITE = Noise(1)
+
+
 def _between(frequency: Floats, size: int) -> Floats:
     """The weights of linear interpolation among `size` frequencies."""
     place = np.minimum(frequency * size, size - 1)

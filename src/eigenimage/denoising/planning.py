@@ -19,19 +19,29 @@ from .trial import QUICK, Option, Trial, Verdict
 
 DEPTH = 4
 """The frames of a tile, where neighbouring images are alike."""
-TIE = 5e-4
-"""Risks that differ by less than this share of the noise's variance are as good as equal."""
-STILL = 10 * TIE
+TIE = 0.001
+"""Risks are in units of the noise's variance, and a trial knows their differences about so well."""
+STILL = 4 * TIE
 """A scene is still if setting apart what the images share lowers the risk by so much."""
-FAITHFUL, FEW_PATTERNS = 60 * TIE, 8
-"""The risk that is worth taking on a still scene, to keep so few patterns a tile whole. The other
-ways have less noise only by drawing each image towards the mean, or towards its neighbours."""
+FAITHFUL, FEW_PATTERNS = 0.006, 16
+"""The risk that is worth taking to keep so few patterns a tile whole; twice that on a still scene.
+Simulated cells cost up to 0.004, and moving scenes and faces 0.009 to 0.2."""
 LEANING, LOCAL_LEANING = 0.3, 0.5
 """The least by which an eigenimage, and a local pattern, lean towards the noise that they were
 found in. The second fits the true errors on faces, cells and cryo-EM projections."""
-IMAGES_A_PATTERN = 64
+IMAGES_A_PATTERN, IMAGES_A_PATTERN_IN_SERIES = 64, 24
 """With fewer, and no still scene, patterns are too much of the noise for their risk to be known."""
+SPARSE = 1
+"""With fewer patterns a tile, most of the scene is still, and a trial may not see the rest."""
 DARK_SHARE = 0.1
+"""Of the mean image: its dark parts."""
+NARROW_SIDE = 4
+NARROW_EFFORTS = {
+    2**20: Effort(64_000, 48, 64, rounds=12, side=NARROW_SIDE, layers=32, overlap_worth=40),
+    2**23: Effort(40_000, 32, 32, rounds=8, side=NARROW_SIDE, layers=16, overlap_worth=40),
+}
+"""By the most pixels that can afford them. Many classes of narrow, deep tiles learn each motion,
+and gain 0.3 to 2 dB on the videos and volumes of `benchmarks/denoising.py`."""
 
 
 @dataclass(frozen=True)
@@ -62,12 +72,22 @@ def make_plan(component: Component, sigma: float | None, most_frames: int) -> Pl
     pixels = component.count * component.mean.size
     trial = Trial(component, noise, int(np.clip(pixels // 32, 2**16, 2**18)))
     tiles = int(np.clip(pixels // 64, 12_000, 40_000))
-    best = _best(trial, _options(component, noise), most_frames)
+    narrow = next((effort for most, effort in NARROW_EFFORTS.items() if pixels <= most), None)
+    best = _best(trial, _options(component, noise), most_frames, narrow is not None)
     shared, depth = best.option.shared, best.option.depth
     scales = list(octaves(Volume(component.without(shared), trial.variance)))
 
     def fit(octave: int) -> Level:
-        effort = Effort(tiles >> octave, classes=20, coupled=24, rounds=6)
+        effort = Effort(
+            tiles >> octave,
+            classes=20,
+            coupled=24,
+            rounds=6,
+            side=best.option.side,
+            is_causal=best.option.is_causal,
+        )
+        if narrow and effort.side == NARROW_SIDE and not octave:
+            effort = narrow
         return fit_level(scales[octave], noise, depth, effort, octave)
 
     levels = map_threads(fit, range(len(best.trust) + 1))
@@ -76,25 +96,46 @@ def make_plan(component: Component, sigma: float | None, most_frames: int) -> Pl
     return Plan(noise, shared, Pyramid(levels, best.trust), least**0.5)
 
 
-def _best(trial: Trial, options: list[Option], most_frames: int) -> Verdict:
+def _best(trial: Trial, options: list[Option], most_frames: int, may_narrow: bool) -> Verdict:
     plain, *_ = verdicts = map_threads(trial.judge, options)
-    is_still = any(v.risk < plain.risk - STILL and not v.option.rank for v in verdicts)
     runs, count = trial.component.runs, trial.component.count
+    is_still = any(v.risk < plain.risk - STILL and not v.option.rank for v in verdicts)
+    is_series = is_still or _neighbours_are_alike(runs)
     if not is_still:
-        verdicts = [v for v in verdicts if v.option.rank * IMAGES_A_PATTERN <= count]
-        # Cells that are dark until they fire add nothing to the mean.
-        is_still = any(v.risk < plain.risk for v in verdicts if v.option.rank)
+        fewest = IMAGES_A_PATTERN_IN_SERIES if is_series else IMAGES_A_PATTERN
+        verdicts = [v for v in verdicts if v.option.rank * fewest <= count]
+    verdicts.sort(key=_risk)
+    faithful = [
+        v for v in verdicts if v.risk - verdicts[0].risk < _worth(v.option, count, is_still)
+    ]
+    depth = min(most_frames, runs.shape[1])
+    if depth == 1 or not (faithful or is_series):
+        return (faithful or verdicts)[0]
+    best, *_ = faithful or verdicts
+    # Causal tiles win a tie, as they are better than flat ones at finding a faint, brief event.
+    deep = [best.option.deepened(depth, TIE, is_causal=True)] if faithful or is_still else []
+    # Where patterns could not be sought, any still scene may hide transients.
+    if not (faithful or (is_still and not trial.component.is_sketched)):
+        # Tiles that reach forward must earn the risk of showing an event early.
+        bonus = -FAITHFUL * is_still
+        deep += [verdict.option.deepened(depth, bonus) for verdict in verdicts[:2]]
+        deep += [replace(best.option.deepened(depth, bonus), side=NARROW_SIDE)] * may_narrow
+    return min(best, *map_threads(trial.judge, deep), key=_risk)
 
-    def cost(verdict: Verdict) -> float:
-        return verdict.risk - FAITHFUL * (is_still and verdict.option.is_faithful)
 
-    verdicts.sort(key=cost)
-    if most_frames > 1 and (is_still or _neighbours_are_alike(runs)):
-        # On a still scene deep tiles win a tie: they are better at finding a faint, brief event.
-        depth, bonus = min(most_frames, runs.shape[1]), TIE * is_still
-        deep = [verdict.option.deepened(depth, bonus) for verdict in verdicts[:2]]
-        verdicts += map_threads(trial.judge, deep)
-    return min(verdicts, key=cost)
+def _risk(verdict: Verdict) -> float:
+    return verdict.risk
+
+
+def _worth(option: Option, count: int, is_still: bool) -> float:
+    """The risk that is worth taking to keep each image's own amount of all that recurs."""
+    if not option.is_faithful or not (is_still or option.rank):
+        return -np.inf
+    if is_still or option.rank < SPARSE:
+        return FAITHFUL * (1 + is_still)
+    # Cells that are dark until they fire add nothing to the mean. Their patterns are so local that
+    # they lean towards the noise less than is assumed.
+    return min(FAITHFUL, LOCAL_LEANING * option.rank / count)
 
 
 def _neighbours_are_alike(runs: Floats) -> bool:
@@ -111,7 +152,7 @@ def _neighbours_are_alike(runs: Floats) -> bool:
 
 def _options(component: Component, noise: Noise) -> list[Option]:
     """Set nothing apart, or the denoised mean, or that and denoised patterns or eigenimages."""
-    options = [Option(None)]
+    options = [Option(None, -TIE)]  # It wins a tie, as no noise of shared images can stay in it.
     if component.count == 1:
         return options
     eigenimages = component.shared.eigenimages
@@ -129,7 +170,7 @@ def _with_patterns(
     shared: Shared, handicap: float, component: Component, noise: Noise
 ) -> list[Option]:
     """These shared images alone, and with the local patterns of what they leave of the sketch."""
-    if not len(component.sketch) or noise.by_image:
+    if not component.is_sketched or noise.by_image:
         return [Option(shared, handicap)]
     # In place, as it may take a third of the memory: so the eigenimages must come last.
     for span in pieces(component.sketch, 16):

@@ -15,6 +15,8 @@ Indices: TypeAlias = NDArray[np.intp]
 Mask: TypeAlias = NDArray[np.bool_]
 Corners: TypeAlias = tuple[Indices, ...]
 """The first frame, row and column of each tile, as index arrays that broadcast."""
+Shifts: TypeAlias = tuple[tuple[int, int, int], ...]
+"""Of grids of tiles, in frames, rows and columns."""
 
 ALL = slice(None)
 SIDE = 8
@@ -34,13 +36,17 @@ class Tiling:
     """The frames, rows and columns of a tile."""
 
     @classmethod
-    def within(cls, shape: tuple[int, ...], depth: int = 1) -> "Tiling":
+    def within(cls, shape: tuple[int, ...], depth: int = 1, side: int = SIDE) -> "Tiling":
         """The usual tile, cut down to fit images of this shape."""
-        return cls((depth, min(SIDE, shape[-2]), min(SIDE, shape[-1])))
+        return cls((depth, min(side, shape[-2]), min(side, shape[-1])))
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @cached_property
+    def one_frame(self) -> "Tiling":
+        return Tiling((1, *self.shape[1:]))
 
     @cached_property
     def frequencies(self) -> Floats:
@@ -55,10 +61,13 @@ class Tiling:
         ends = np.maximum(np.rint(RING_ENDS * area), np.arange(len(RING_ENDS)) + 1)
         return np.asarray(np.searchsorted(ends, rank, side="right"))
 
-    @property
-    def has_rings(self) -> bool:
-        """Whether there are pixels enough to tell fine frequencies from coarse ones."""
-        return len(self.basis) >= 2 * len(RING_ENDS)
+    @cached_property
+    def zones(self) -> tuple[Mask, Mask]:
+        """The coefficients of middle frequencies, and of the finest."""
+        if min(self.shape[1:]) >= SIDE:
+            return self.rings == 4, self.rings > 4
+        order = np.add(*np.indices(self.shape[1:])).ravel()
+        return (order > 0) & (order < 3), order >= 3
 
     @cached_property
     def basis(self) -> Floats:
@@ -71,18 +80,19 @@ class Tiling:
         _, height, width = self.shape
         return np.outer(np.kaiser(height, 3), np.kaiser(width, 3)).astype(np.float32).ravel()
 
-    def layers(self, shape: tuple[int, ...], frames: slice = ALL) -> Iterator[Corners]:
-        """Eight staggered grids that each cover these frames. Tiles that overhang are pushed in."""
+    def layers(
+        self, shape: tuple[int, ...], frames: slice = ALL, shifts: Shifts = ((0, 0, 0),)
+    ) -> Iterator[Corners]:
+        """Staggered grids that each cover these frames. Tiles that overhang are pushed in."""
         lengths = shape[-3:]
         wanted = [range(lengths[0])[frames], *map(range, lengths[1:])]
-        for layer in range(SIDE):
-            shifts = (layer // 2, layer, 3 * layer)
+        for layer in shifts:
             starts = [
                 np.unique(
                     np.r_[span.start - shift % side : span.stop : side].clip(0, length - side)
                 )
                 for span, shift, side, length in zip(
-                    wanted, shifts, self.shape, lengths, strict=True
+                    wanted, layer, self.shape, lengths, strict=True
                 )
             ]
             # The last tile goes first, to lie under its neighbour: every layer has the same one,
@@ -132,8 +142,21 @@ class Transform:
         """The inverse, times the tile's window."""
         frames = self._frames(out)
         by_frame = coefficients.reshape(len(frames), -1, len(out))
-        synthesis = self.tiling.basis * self.spread * self.tiling.window
-        np.matmul(self._across_frames(cosines(len(frames)).T, by_frame).mT, synthesis, out=frames)
+        np.matmul(
+            self._across_frames(cosines(len(frames)).T, by_frame).mT, self._synthesis, out=frames
+        )
+
+    def back_to_frames(self, coefficients: Floats, frames: Indices) -> Floats:
+        """The same, of just one frame of each tile."""
+        depth = self.tiling.shape[0]
+        by_frame = coefficients.reshape(depth, -1, len(frames))
+        return np.asarray(
+            np.einsum("dcn,dn->cn", by_frame, cosines(depth)[:, frames]).T @ self._synthesis
+        )
+
+    @cached_property
+    def _synthesis(self) -> Floats:
+        return np.asarray(self.tiling.basis * self.spread * self.tiling.window)
 
     def _frames(self, tiles: Floats) -> Floats:
         return tiles.reshape(len(tiles), self.tiling.shape[0], -1).swapaxes(0, 1)

@@ -15,7 +15,7 @@ from .mixture import Effort
 from .noise import Noise
 from .pyramid import correction, octaves
 from .shared import Shared
-from .tiles import Floats, cosines
+from .tiles import SIDE, Floats, cosines
 
 QUICK = Effort(tiles=2500, classes=5, coupled=20, rounds=2)
 WINDOW = 64
@@ -32,12 +32,16 @@ class Option:
     handicap: float = 0
     """The risk from noise that is left in the shared images, which no nudge reaches."""
     depth: int = 1
+    side: int = SIDE
+    is_causal: bool = False
     is_faithful: bool = False
     """Whether all that recurs in the stack is set apart, in a few patterns a tile."""
 
-    def deepened(self, depth: int, bonus: float) -> "Option":
+    def deepened(self, depth: int, bonus: float, is_causal: bool = False) -> "Option":
         shared = self.shared and replace(self.shared, steadied=True)
-        return replace(self, shared=shared, depth=depth, handicap=self.handicap - bonus)
+        return replace(
+            self, shared=shared, depth=depth, is_causal=is_causal, handicap=self.handicap - bonus
+        )
 
     @property
     def rank(self) -> float:
@@ -89,9 +93,10 @@ class Trial:
         def divergence(found: Floats) -> float:
             return _dot(found[1] - found[0], probe) / NUDGE
 
+        effort = replace(QUICK, side=option.side, is_causal=option.is_causal)
         scales = zip(octaves(runs[self.taught]), octaves(pair), strict=True)
         found = (
-            fit_level(taught, self.noise, option.depth, QUICK, octave).noise_in(judged)
+            fit_level(taught, self.noise, option.depth, effort, octave).noise_in(judged)
             for octave, (taught, judged) in enumerate(scales)
         )
         noise, trust = next(found), []
