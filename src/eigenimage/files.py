@@ -76,7 +76,14 @@ def is_ours(path: StrPath) -> bool:
             return False
     from .io.container import has_manifest
 
-    return has_manifest(path)
+    return _starts_compressed(path) or has_manifest(path)
+
+
+def _starts_compressed(path: StrPath) -> bool:
+    """Such a file is of use even if it was cut short."""
+    from .io.salvage import first_member
+
+    return first_member(as_path(path)) == "compressed"
 
 
 def _open(path: StrPath, layout: Layout) -> Stack:
@@ -84,9 +91,10 @@ def _open(path: StrPath, layout: Layout) -> Stack:
         return open_stack(path, layout)
     from .io.container import Container
 
-    with Container(path) as container:
-        if container.kind != "compressed":
-            raise ValueError(f"{path} is a {container.kind} file, not a stack of images.")
+    if not _starts_compressed(path):
+        with Container(path) as container:
+            if container.kind != "compressed":
+                raise ValueError(f"{path} is a {container.kind} file, not a stack of images.")
     from .codec import open_compressed
 
     return open_compressed(path)

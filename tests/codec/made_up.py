@@ -28,7 +28,19 @@ def contents(path):
         return file.meta, {name: file.read_bytes(name) for name in file.names}
 
 
-def forge(path, meta, members):
+def forge(path, meta, members, version=1):
     """A file with sound checksums, whatever it holds."""
-    write_container(path, "compressed", meta, members.items(), overwrite=True)
+    write_container(path, "compressed", meta, members.items(), overwrite=True, version=version)
     return path
+
+
+def photons(rates, dtype="u2"):
+    return np.random.default_rng(0).poisson(rates).astype(dtype)
+
+
+def square(inside, outside, n=96, side=48, speed=0):
+    """The rates of a square that may move, and where it is."""
+    rows, columns = np.ogrid[:side, :side]
+    lefts = (9 + speed * np.arange(n)[:, None, None]) % (side - 12)
+    is_inside = (abs(rows - 20) < 7) & (columns >= lefts) & (columns < lefts + 12)
+    return np.where(is_inside, inside, outside), is_inside

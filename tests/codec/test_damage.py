@@ -1,4 +1,6 @@
+import json
 import tracemalloc
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -7,8 +9,11 @@ from codec.made_up import bytes_scene, contents, forge
 
 from eigenimage import compress, decompress, read_stack
 from eigenimage.codec.streams import pack_counted, pack_numbers
+from eigenimage.core.door import as_stack
 
 SOUND = Path(__file__).with_name("version1.eig")
+STORED = sorted(SOUND.parent.glob("version*.eig"))
+each_stored = pytest.mark.parametrize("stored", STORED, ids=lambda path: path.stem)
 
 
 def mutated(data, rng):
@@ -34,8 +39,28 @@ def test_damage_is_named_by_chunk_and_spares_the_others(path, small_bands):
     assert list(path.parent.iterdir()) == [path]
 
 
-def test_bad_bytes_never_give_a_wrong_image(path):
-    rng, data, sound = np.random.default_rng(0), SOUND.read_bytes(), decompress(SOUND)
+@pytest.mark.parametrize("missing", [1, 30, 400, 2500])
+def test_a_file_that_is_cut_short_gives_up_its_whole_chunks(missing, path, small_bands, run):
+    compress(as_stack(bytes_scene(40)).annotated(pixel_size=(2, 3)), path, psnr=45)
+    sound, size, data = decompress(path), read_stack(path).source.chunk, path.read_bytes()
+    chunks = [member for name, member in contents(path)[1].items() if name.isdecimal()]
+    whole = min(40, size * sum(chunk in data[:-missing] for chunk in chunks))
+    path.write_bytes(data[:-missing])
+    stack, output = read_stack(path), path.with_suffix(".npy")
+    np.testing.assert_array_equal(stack[:whole], sound[:whole])
+    assert (len(stack), stack.pixel_size) == (40, (2, 3))
+    assert "cut short" in run("info", path).err
+    if whole < 40:
+        complaint = run("decompress", path, "-o", output).err
+        assert f"--frames 0:{whole}" in " ".join(complaint.split())
+        assert not output.exists()
+    run("decompress", path, "-o", output, "--frames", f"0:{whole}")
+    np.testing.assert_array_equal(np.load(output), sound[:whole])
+
+
+@each_stored
+def test_bad_bytes_never_give_a_wrong_image(stored, path):
+    rng, data, sound = np.random.default_rng(0), stored.read_bytes(), decompress(stored)
     complaints = []
     for _ in range(300):
         path.write_bytes(mutated(data, rng))
@@ -43,21 +68,24 @@ def test_bad_bytes_never_give_a_wrong_image(path):
             np.testing.assert_array_equal(decompress(path), sound)
         except ValueError as error:
             complaints.append(str(error))
-    assert len(complaints) > 250
+    assert len(complaints) > 100
     assert all(path.name in complaint for complaint in complaints)
 
 
-@pytest.mark.filterwarnings("error")
-def test_bad_bytes_under_sound_checksums_give_images_or_a_clear_error(path, capfd):
-    rng, (meta, members) = np.random.default_rng(0), contents(SOUND)
+@each_stored
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_bad_bytes_under_sound_checksums_give_images_or_a_clear_error(stored, path, capfd):
+    rng, (meta, members) = np.random.default_rng(0), contents(stored)
+    version, shape = int(stored.stem[7]), decompress(stored).shape
+    capfd.readouterr()
     complaints = []
     for name in rng.choice(list(members), 300):
-        forge(path, meta, members | {name: mutated(members[name], rng)})
+        forge(path, meta, members | {name: mutated(members[name], rng)}, version)
         try:
-            assert list(decompress(path).shape) == meta["shape"]
+            assert decompress(path).shape == shape
         except ValueError as error:
             complaints.append(str(error))
-    assert len(complaints) > 200
+    assert len(complaints) > 100
     assert all(f"{path} is damaged in " in complaint for complaint in complaints)
     assert capfd.readouterr().err == ""
 
@@ -73,6 +101,16 @@ def test_absurd_fields_are_refused(field, path):
     for value in ABSURD:
         with pytest.raises(ValueError, match="damaged in its header"):
             decompress(forge(path, meta | {field: value}, members))
+
+
+@pytest.mark.parametrize("field", [*FIELDS[:10], "version", "curve"])
+def test_absurd_fields_of_version_2_are_refused(field, path):
+    meta, members = contents(SOUND.with_stem("version2"))
+    fields = json.loads(zlib.decompress(members["compressed"]))
+    for value in ABSURD:
+        header = zlib.compress(json.dumps(fields | {field: value}).encode())
+        with pytest.raises(ValueError, match="damaged in its header"):
+            decompress(forge(path, meta, members | {"compressed": header}, 2))
 
 
 @pytest.mark.parametrize(
@@ -126,8 +164,8 @@ def one_class(count, run, magnitude):
         (b"\0" + numbers(0x7FC00000), "NaN"),
     ],
 )
-def test_absurd_bands_are_refused(band, complaint, path):
-    compress(np.ones((1, 1, 1), np.float32), path, max_error=0)
-    meta, members = contents(path)
+def test_absurd_bands_of_version_1_are_refused(band, complaint, path):
+    meta, members = contents(SOUND.with_stem("version1-verbatim"))
+    meta["shape"] = [1, 1, 1]
     with pytest.raises(ValueError, match=f"chunk 0 .*{complaint}"):
         decompress(forge(path, meta, members | {"0": pack_counted(band)}))

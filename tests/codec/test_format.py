@@ -4,36 +4,60 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from codec import plain_decoder
-from codec.made_up import bytes_scene, contents, forge, scene
-from hypothesis import given
+from codec import plain_decoder, plain_decoder_1
+from codec.made_up import bytes_scene, contents, photons, scene, square
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from eigenimage import compress, decompress, read_stack
-from eigenimage.codec.entropy import decode_planes, encode_planes
-from eigenimage.codec.header import pack_transform
-from eigenimage.codec.streams import Cursor, pack_counted
+from eigenimage.codec import lossless_plan, predictors
+from eigenimage.codec.planes import decode_planes, encode_planes
+from eigenimage.codec.predictive import decode_array, encode_array
+from eigenimage.codec.streams import Cursor
 from eigenimage.codec.transform import Transform, from_planes
 
-VERSION_1 = Path(__file__).with_name("version1.eig")
+HERE = Path(__file__).parent
 
 
-def test_version_1_reads_for_ever():
-    stack = read_stack(VERSION_1)
+def digest(images):
+    return hashlib.sha256(images.astype(images.dtype.newbyteorder("<")).tobytes()).hexdigest()[:16]
+
+
+def test_version_1_keeps_its_metadata():
+    stack = read_stack(HERE / "version1.eig")
     assert (stack.shape, stack.dtype, stack.pixel_size) == ((20, 19, 10, 2), np.int16, (0.5, 0.25))
     assert (stack.names[19], stack.labels[19]) == ("frame 19.tif", "Zoë")
-    for images in np.asarray(stack), plain_decoder.decode(VERSION_1):
-        digest = hashlib.sha256(images.astype("<i2").tobytes()).hexdigest()
-        assert digest == "f4982433446a16af08d706c29c8bafa4b6d6e56cb71a69dc39ccd8a70c87f127"
 
 
-def test_version_2_reads_for_ever():
-    """The file holds these images without loss, and the mask."""
-    path, images = VERSION_1.with_name("version2.eig"), np.arange(180, dtype="i2").reshape(6, 6, 5)
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("version1", "f4982433446a16af"),
+        ("version1-floats", "af8bc0a27f2d86d1"),
+        ("version1-verbatim", "053892c858d3d067"),
+        ("version2", "90c770dc4767ffaf"),
+        ("version2-lossless", "ba7429f3551f75cb"),
+    ],
+)
+def test_stored_files_read_for_ever(name, expected):
+    path, plain = HERE / f"{name}.eig", plain_decoder if "2" in name else plain_decoder_1
+    assert digest(read_stack(path)[:]) == digest(plain.decode(path)) == expected
+
+
+def test_version_2_keeps_its_mask_and_axes():
+    path, images = HERE / "version2-lossless.eig", np.arange(180).reshape(6, 6, 5)
     back = decompress(path)
     assert np.array_equal(back.mask, images % 7 == 0)
-    assert back.data.tolist() == plain_decoder.decode(path).tolist() == images.tolist()
+    assert np.array_equal(back.data, images)
     assert read_stack(path).metadata.axes == (("t", 2, 0.5, None), ("z", 3, 2.0, -1.0))
+
+
+def with_hot_pixel(images):
+    images[2, 3, 4] = 30_000
+    return images
+
+
+RATES = square(200, 0.2, n=12, side=24)[0]
 
 
 @pytest.mark.parametrize(
@@ -43,25 +67,52 @@ def test_version_2_reads_for_ever():
         (bytes_scene(18, 20, 11, drift=5), {"psnr": 40}),
         (scene(3, 17, 9, 3), {"psnr": 115}),  # Sums too large for float32.
         (scene(4, 12, 12).astype(np.float32), {"max_error": 0.01}),
-        (bytes_scene(4, 12, 12).astype(np.float16), {"max_error": 0}),
-        (scene(4, 12, 12, 2).astype(np.float32), {"max_error": 0}),
         (np.where(scene(5, 12, 9, 2) > 0.6, np.nan, scene(5, 12, 9, 2)), {"psnr": 40}),
-        (scene(4, 12, 12) > 0.5, {"max_error": 0}),
+        (with_hot_pixel(photons(RATES)), {"psnr": 30}),
+        (photons(RATES, "f4") / 7, {"psnr": 30}),
+        (photons(20 + 400 * scene(9, 24, 24, drift=3) ** 4), {"noise_fraction": 1}),
     ],
 )
-def test_the_specification_gives_the_same_bits(images, goal, path, small_bands):
+def test_the_specification_gives_the_same_bits(images, goal, path):
     compress(images, path, **goal)
-    assert decompress(path).tobytes() == plain_decoder.decode(path).tobytes()
+    forms = set()
+    assert decompress(path).tobytes() == plain_decoder.decode(path, forms).tobytes()
+    assert 0 in forms
 
 
-def test_the_worked_example(path):
-    one, none = np.array([[256]]), np.eye(0, dtype=int)
-    transform = Transform((one, one, np.array([[181, 181], [181, -181]]), one), (none, none))
-    band = b"\1" + encode_planes(np.array([3, -1]).reshape(1, 1, 2, 1, 1, 1, 1))
-    layout = {"shape": [1, 1, 2], "dtype": "uint8", "chunk": 1, "band": 1, "whole": False}
-    steps = {"offset": 100, "step": 8, "mean_step": 0, "correction_step": 0, "low": 0, "high": 255}
-    forge(path, layout | steps, {"model": pack_transform(transform), "0": pack_counted(band)})
-    assert decompress(path).tolist() == [[[111, 122]]]
+@pytest.mark.parametrize("form", range(1, 6))
+@pytest.mark.parametrize(
+    "images",
+    [3 * photons(50 * scene(1, 12, 14, 2).repeat(12, axis=0) ** 3, "f2"), scene(4, 12, 12) > 0.5],
+    ids=["counts", "bool"],
+)
+def test_the_specification_reads_each_lossless_form(form, images, path, small_bands, monkeypatch):
+    monkeypatch.setattr(lossless_plan, "FORMS", [form])
+    monkeypatch.setattr(lossless_plan, "CLOSE", dict.fromkeys(range(6), 0))
+    compress(images, path, max_error=0)
+    forms = set()
+    assert images.tobytes() == decompress(path).tobytes()
+    assert images.tobytes() == plain_decoder.decode(path, forms).tobytes()
+    assert forms == {form}
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        photons(np.full((9, 10, 12, 1), 0.3)),
+        photons(np.full((9, 10, 12, 2), 3000)),
+        (5 * scene(9, 10, 22, 1)).astype(int) * 50,
+        bytes_scene(1, 10, 12, 1) + 9 * (np.arange(9)[:, None, None, None] == np.c_[:12]),
+    ],
+    ids=["dark", "hurried", "flat", "still"],
+)
+def test_each_kind_of_predictor_is_as_specified(values, monkeypatch):
+    monkeypatch.setattr(predictors, "MANY_PIXELS", 0)
+    mean = np.rint(16 * values.mean(axis=0))
+    data = encode_array(values, mean)
+    np.testing.assert_array_equal(decode_array(Cursor(data), values.shape, mean), values)
+    plain = plain_decoder.read_array(io.BytesIO(data), values.shape, mean)
+    np.testing.assert_array_equal(plain, values)
 
 
 @given(
@@ -69,10 +120,13 @@ def test_the_worked_example(path):
     largest=st.sampled_from([1, 600, 2**28]),
     density=st.floats(0, 1),
 )
+@settings(max_examples=40)
 def test_planes_come_back(shape, largest, density):
     rng = np.random.default_rng(0)
-    planes = rng.integers(-largest, largest + 1, shape) * (rng.random(shape) < density)
-    data, tile, grid = encode_planes(planes), tuple(shape[:4]), tuple(shape[4:])
+    exact = rng.uniform(-2 * largest, largest, shape) * (rng.random(shape) < density)
+    data, planes = encode_planes(exact := exact.astype(np.float32))
+    tile, grid = tuple(shape[:4]), tuple(shape[4:])
+    assert np.abs(planes - exact.astype(float)).max() < 1.5
     np.testing.assert_array_equal(decode_planes(Cursor(data), tile, grid), planes)
     plain = plain_decoder.read_planes(io.BytesIO(data), tile, grid)
     np.testing.assert_array_equal(plain, from_planes(planes, plain.shape))

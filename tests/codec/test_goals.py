@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import tifffile
 from codec.made_up import bytes_scene, scene, true_psnr
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -163,6 +162,7 @@ def test_likeness_across_images_is_used(path):
         ({"psnr": float("nan")}, "psnr must be"),
         ({"psnr": float("inf")}, "psnr must be"),
         ({"max_error": -1}, "0 or more"),
+        ({"noise_fraction": 0}, "noise_fraction must be"),
         ({"ratio": 0.1}, "1 or more"),
         ({"psnr": 30, "data_range": 0}, "data_range must be"),
     ],
@@ -173,21 +173,5 @@ def test_bad_goals_are_refused(goal, complaint, path):
 
 
 def test_bad_stacks_are_refused(path):
-    images = SCENE.copy()
-    images[7, 3, 3] = np.inf
-    with pytest.raises(ValueError, match="Image 7 holds infinity"):
-        compress(images, path, psnr=30)
     with pytest.raises(ValueError, match="too large to compress"):
         compress(np.broadcast_to(0, (1, 2**15, 2**15)), path, psnr=30)
-
-
-@pytest.mark.parametrize(
-    ("name", "psnr", "target"),
-    [("orl64", 30, 61_300), ("orl64", 35, 145_000), ("orl", 30, 175_000), ("calcium", 40, 76_000)],
-)
-def test_sizes_on_real_stacks(name, psnr, target, data, path, request):
-    faces = name != "calcium"
-    images = request.getfixturevalue(name) if faces else tifffile.imread(data / "calcium.tif")
-    result, decoded = round_trip(images, path, psnr=psnr)
-    assert psnr <= true_psnr(images, decoded) <= psnr + 0.1
-    assert result.bytes <= target

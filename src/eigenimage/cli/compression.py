@@ -24,6 +24,10 @@ def compress(
     ratio: Annotated[
         float | None, Option(metavar="R", help="Make the file R times smaller than its pixels.")
     ] = None,
+    noise_fraction: Annotated[
+        float | None,
+        Option(metavar="F", help="Keep the error under F times the stack's own noise; try 0.5."),
+    ] = None,
     data_range: Annotated[
         float | None,
         Option(metavar="PEAK", help="The PSNR's peak: 255 for 8 bits, else the stack's range."),
@@ -34,11 +38,11 @@ def compress(
     *,
     read: Reader,
 ) -> None:
-    """Compress a stack to a stated PSNR, largest error or ratio."""
+    """Compress a stack to a fraction of its noise, a PSNR, a largest error or a ratio."""
     from .. import codec
 
     images = read(stack)
-    goal = {"psnr": psnr, "max_error": max_error, "ratio": ratio}
+    goal = {"psnr": psnr, "max_error": max_error, "ratio": ratio, "noise_fraction": noise_fraction}
     with placed(images, scheduler) as images, spinner():
         result = codec.compress(images, output, **goal, data_range=data_range, overwrite=force)
     record = asdict(result)
@@ -47,6 +51,7 @@ def compress(
         if note := record.pop("note"):
             message(note)
         record["bytes"] = f"{result.bytes:,}"
+        record["bias"] = f"{result.bias:+.4%}"
         if name := record.pop("worst_name"):
             record["worst_image"] = f"{result.worst_image} ({name})"
     print_record(record, as_json)
@@ -55,6 +60,9 @@ def compress(
 def decompress(
     file: Annotated[Path, Argument(metavar="FILE", help="A file that `compress` wrote.")],
     output: Output,
+    frames: Annotated[
+        str | None, Option(metavar="A:B", help="Take frames A to B, from 0 and leaving out B.")
+    ] = None,
     force: Force = False,
     as_json: Json = False,
 ) -> None:
@@ -63,6 +71,8 @@ def decompress(
     from ..io.writing import write_stack
 
     stack = open_compressed(file)
+    if frames:
+        stack = Reader(frames=frames)([file])
     write_stack(output, stack, overwrite=force)
     record = {"images": len(stack), "image_shape": stack.shape[1:], "dtype": stack.dtype.name}
     print_record(record, as_json)

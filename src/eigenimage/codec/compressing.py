@@ -24,12 +24,13 @@ def compress(
     psnr: float | None = None,
     max_error: float | None = None,
     ratio: float | None = None,
+    noise_fraction: float | None = None,
     data_range: float | None = None,
     overwrite: bool = False,
 ) -> Compression:
     """Write a stack as a compressed file, with its metadata.
 
-    Give exactly one of `psnr`, `max_error` and `ratio`.
+    Give exactly one of `psnr`, `max_error`, `ratio` and `noise_fraction`.
 
     Args:
         images: an array or a lazy stack, shaped (n, h, w) or (n, h, w, c).
@@ -37,10 +38,18 @@ def compress(
         psnr: the decibels that the decoded stack must reach, with at most 0.1 to spare.
         max_error: the most that any pixel may be off by. 0 loses nothing.
         ratio: how many times smaller than its pixels the file must be, with at most 2 % to spare.
+        noise_fraction: the error's largest standard deviation at any brightness, as a fraction of
+            the stack's own noise there.
         data_range: the peak in the PSNR: by default 255 for 8-bit images, else the stack's range.
         overwrite: replace an existing file. An input is never replaced.
     """
-    _check_request(psnr=psnr, max_error=max_error, ratio=ratio, data_range=data_range)
+    _check_request(
+        psnr=psnr,
+        max_error=max_error,
+        ratio=ratio,
+        noise_fraction=noise_fraction,
+        data_range=data_range,
+    )
     stack = as_stack(images)
     _check_stack(stack)
     if names_a_stack(path):
@@ -49,13 +58,15 @@ def compress(
         )
     check_output(path, overwrite=overwrite, inputs=stack.metadata.files)
     with single_blas_thread():
-        found = survey(on_host(held_if_small(stack)))
+        found = survey(on_host(held_if_small(stack)), is_lossy=max_error != 0)
         peak = data_range or fixed_range(found.dtype) or found.span
         writer = Writer(found, path, overwrite, float(peak))
         if psnr is not None:
             return goals.to_psnr(writer, float(psnr))
         if ratio is not None:
             return goals.to_ratio(writer, float(ratio))
+        if noise_fraction is not None:
+            return goals.to_noise_fraction(writer, float(noise_fraction))
         return goals.to_max_error(writer, float(max_error or 0))
 
 
@@ -64,8 +75,9 @@ def _check_request(data_range: float | None, **asked: float | None) -> None:
     if len(given) != 1:
         several = f", not {' and '.join(given)}" if given else ""
         raise ValueError(
-            "State the loss: give exactly one of --psnr, --max-error and --ratio (psnr=, "
-            f"max_error=, ratio=){several}. A max error of 0 loses nothing."
+            "State the loss: give exactly one of --noise-fraction, --psnr, --max-error and "
+            f"--ratio (noise_fraction=, psnr=, max_error=, ratio=){several}. A max error of 0 "
+            "loses nothing."
         )
     for name, value in {**given, "data_range": data_range}.items():
         least = {"max_error": 0, "ratio": 1}.get(name)

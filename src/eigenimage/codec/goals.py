@@ -1,20 +1,19 @@
 """From the loss or size that is asked for to the file that gives it."""
 
 import math
-from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
-
-from ..core.sizes import is_small
 from ..io.container import container_size
 from . import header
-from .bands import Scheme
-from .learning import identity
-from .passes import Pass, Tally
+from .bounds import correction_step
+from .forecast import Forecast
+from .lossless_plan import plan_lossless
+from .noise import noise_limits
+from .passes import Steer, Tally
+from .scheme import Promise, Scheme
 from .search import Search
-from .survey import Survey
+from .steering import Steering
 from .tuning import Tuner
 from .writing import Compression, Writer
 
@@ -24,49 +23,75 @@ MARGIN = 1e-4
 """Kept from both ends of the window, so that no other way of summing errors falls outside."""
 DECIBELS_PER_LOG_SIZE = 5.0
 """Puts sizes on the scale of PSNRs: the window is then 2 % of a size."""
+COARSE_STEPS = 1 / 16, 1 / 4, 1, 4
+"""As shares of the range."""
 BEST_LOSSLESS_RATIO = 20
 """Above it, lossless coding is too unlikely to fit to be worth trying."""
 
 
+def without_loss(
+    writer: Writer, wanted: Callable[[Compression], bool] = lambda _: True
+) -> Compression:
+    plan = plan_lossless(writer.found)
+    return writer.write(plan.scheme, wanted, plan.promise)
+
+
 def to_max_error(writer: Writer, max_error: float) -> Compression:
-    return writer.write(_bounded_scheme(writer.found, max_error), max_error=max_error)
-
-
-def _bounded_scheme(found: Survey, max_error: float) -> Scheme:
-    bare = identity((1, 1, 1, (*found.stack.shape, 1)[3]))
-    verbatim = Scheme(found.dtype, 0, 0, 0, bare, step=0)
-    if not found.is_ordinary:
-        return verbatim
-    if not found.span:
-        return Scheme(found.dtype, found.low, found.low, found.low, bare, step=1)
+    found = writer.found
     max_error = min(max_error, found.span)
-    if found.dtype.kind != "f":
-        return Tuner(found).bounded_scheme(2 * math.floor(max_error) + 1)
-    if found.whole and max_error < 0.5:
-        return Tuner(found, whole=True).bounded_scheme(1)
-    # Leave room for rounding the corrected pixel to its dtype.
-    rounding = 2 * float(np.finfo(found.dtype).eps) * max(-found.low, found.high, max_error)
-    room = max_error - rounding - float(np.finfo(found.dtype).smallest_subnormal)
-    return Tuner(found).bounded_scheme(2 * room) if room > 0 else verbatim
+    if not found.can_lose or max_error < found.whole or not max_error:
+        return without_loss(writer)
+    tuner, promise = Tuner(found, whole=found.whole), Promise(max_error)
+    if (least := correction_step(max_error, tuner.scheme(1))) < tuner.finest / 256:
+        return without_loss(writer)
+    # The best step leaves about the noise to the corrections, whatever its size.
+    step = tuner.smallest((least * 4**power for power in range(4)), promise)[1].step
+    tuner.choose_design(step)
+    return _smaller(writer, *tuner.smallest((step * k for k in (0.5, 0.7, 1, 2)), promise), promise)
+
+
+def to_noise_fraction(writer: Writer, fraction: float) -> Compression:
+    limits = noise_limits(writer.found, fraction) if writer.found.can_lose else None
+    if limits is None:
+        note = "The file loses nothing, since the stack, or a channel of it, shows no noise."
+        return replace(without_loss(writer), note=note)
+    curve, promise = limits
+    tuner = Tuner(writer.found, curve=curve, whole=writer.found.whole)
+    tuner.choose_design(3 * fraction)
+    # Rounding alone errs by step / √12, and zeros that save bits add to that.
+    step = tuner.smallest((fraction * k for k in (1.7, 2.3, 2.9, 3.6)), promise)[1].step
+    steps = (step * k for k in (0.9, 0.95, 1, 1.04, 1.08, 1.14))
+    return _smaller(writer, *tuner.smallest(steps, promise), promise)
+
+
+def _smaller(writer: Writer, size: int, scheme: Scheme, promise: Promise) -> Compression:
+    """Write with this scheme of about this size, unless losing nothing takes less."""
+    plan = plan_lossless(writer.found)
+    if plan.size > size:
+        return writer.write(scheme, promise=promise)
+    return writer.write(plan.scheme, promise=plan.promise)
 
 
 def to_psnr(writer: Writer, psnr: float) -> Compression:
     def spare(tally: Tally) -> float:
         return writer.psnr(tally.squared_error, tally.images) - psnr
 
-    def attempt(scheme: Scheme) -> float:
-        return writer.write(scheme, lambda result: _in_window(result.psnr - psnr)).psnr - psnr
+    def attempt(scheme: Scheme, steer: Steer | None) -> float:
+        result = writer.write(scheme, lambda result: _in_window(result.psnr - psnr), steer=steer)
+        return result.psnr - psnr
 
     if writer.found.can_lose and _allows_loss(writer, psnr):
         tuner = Tuner(writer.found)
         guess = 4.5 * writer.data_range * 10 ** (-psnr / 20)
-        search = Search(guess, tuner.finest, tuner.coarsest, aim=0.3 * WINDOW)
-        _search(writer, tuner, search, spare, attempt, dry=True)
+        search = Search(guess, tuner.finest, tuner.coarsest, aim=0.45 * WINDOW)
+        _search(writer, tuner, search, spare, attempt)
         if writer.written:
             return writer.written
         if enough := {step: over for step, over in search.tried.items() if 0 <= over < math.inf}:
-            writer.write(tuner.scheme(min(enough, key=lambda step: (enough[step], -step))))
-    result = writer.written or to_max_error(writer, 0)
+            step = min(enough, key=lambda step: (enough[step], -step))
+            is_coarsest = step == tuner.coarsest
+            writer.write(_smallest(writer, tuner, psnr) if is_coarsest else tuner.scheme(step))
+    result = writer.written or without_loss(writer)
     reached = "loses nothing" if result.psnr == math.inf else f"reaches {result.psnr:.2f} dB"
     note = f"The file {reached}: nothing closer to {psnr:g} dB was found for these images."
     return result if result.psnr - psnr <= WINDOW else replace(result, note=note)
@@ -99,25 +124,36 @@ def _to_size(writer: Writer, budget: float) -> Compression:
     def estimated(tally: Tally) -> float:
         return _excess(frame + tally.bytes * found.stack.shape[0] / tally.images, budget)
 
-    def attempt(scheme: Scheme) -> float:
-        result = writer.write(scheme, lambda result: _in_window(-_excess(result.bytes, budget)))
+    def attempt(scheme: Scheme, steer: Steer | None) -> float:
+        result = writer.write(scheme, lambda r: _in_window(-_excess(r.bytes, budget)), steer=steer)
         return _excess(result.bytes, budget)
 
     def fits(result: Compression) -> bool:
         return result.bytes <= budget
 
     if not found.can_lose:
-        return writer.write(_bounded_scheme(found, 0), fits, max_error=0)
+        return without_loss(writer, fits)
     tuner = Tuner(found)
     if writer.pixel_bytes / budget < BEST_LOSSLESS_RATIO:
-        lossless = _bounded_scheme(found, 0)
-        if estimated(tuner.estimate(lossless)) < 1:  # Samples make files look larger.
-            writer.write(lossless, fits, max_error=0)
-    search = Search(found.span / 16, tuner.finest, tuner.coarsest, aim=-0.4 * WINDOW)
+        plan = plan_lossless(found)
+        if _excess(frame + plan.size, budget) < 1:  # Samples make files look larger.
+            writer.write(plan.scheme, fits, plan.promise)
+    search = Search(found.span / 16, tuner.finest, tuner.coarsest, aim=-0.55 * WINDOW)
     if not writer.written:
-        _search(writer, tuner, search, estimated, attempt, dry=False)
-    step = min((step for step, over in search.tried.items() if over <= 0), default=tuner.coarsest)
-    return writer.written or writer.write(tuner.scheme(step), fits)
+        _search(writer, tuner, search, estimated, attempt)
+    if writer.written:
+        return writer.written
+    steps = [step for step, over in search.tried.items() if over <= 0]
+    return writer.write(tuner.scheme(min(steps)) if steps else _smallest(writer, tuner), fits)
+
+
+def _smallest(writer: Writer, tuner: Tuner, psnr: float = -math.inf) -> Scheme:
+    """Of the coarse schemes with this PSNR. Past some step, keeping the sums costs ever more."""
+    steps = *(share * writer.found.span for share in COARSE_STEPS), tuner.coarsest
+    results = {step: writer.write(tuner.scheme(step), lambda _: False) for step in steps}
+    return tuner.scheme(
+        min(steps, key=lambda step: (results[step].psnr < psnr, results[step].bytes))
+    )
 
 
 def _excess(size: float, budget: float) -> float:
@@ -133,34 +169,29 @@ def _search(
     tuner: Tuner,
     search: Search,
     judge: Callable[[Tally], float],
-    attempt: Callable[[Scheme], float],
-    *,
-    dry: bool,
+    attempt: Callable[[Scheme, Steer | None], float],
 ) -> None:
-    """Close in on the step on the sample, on some chunks, and then by writing the file."""
+    """Close in on the step on the sample, then on a forecast, and then by writing the file."""
 
     def on_sample(step: float) -> float:
-        return judge(tuner.estimate(tuner.scheme(step), dry=dry))
+        return judge(tuner.estimate(tuner.scheme(step)))
 
-    def on_chunks(step: float) -> float:
-        work = Pass(writer.found, tuner.scheme(step))
-        chunks = work.layout.chunks
-        some = chunks[:: min(8, len(chunks) // 32) | 1]
-        with work.encode(writer.found, some, dry=dry) as encoded:
-            deque(encoded, maxlen=0)
-        return judge(work.tally)
+    def on_forecast(step: float) -> float:
+        return judge(forecast.from_sample(tuner.estimate(tuner.scheme(step)), step))
 
     def on_file(step: float) -> float:
-        measure = attempt(tuner.scheme(step))
+        measure = attempt(tuner.scheme(step), None)
         return search.aim if writer.written else measure
 
-    search.run(on_sample, within=0.5)
-    first = tuner.design
+    search.run(on_sample, within=1)
     tuner.choose_design(search.step)
-    if tuner.design != first:
-        search.run(on_sample, within=0.5)
-    if dry or not is_small(writer.found.stack.shape):
-        search.run(on_chunks, within=0.4)
+    forecast = Forecast(tuner, tuner.scheme(search.step))
+    search.run(on_forecast, within=0.3, tries=5)
+    steering = Steering(forecast, lambda tally: judge(tally) - search.aim, search.step, tuner.count)
+    miss = attempt(tuner.scheme(search.step), steering.next_step) - search.aim
+    if writer.written:
+        return
+    search.shift(miss, steering.mean_step)
     # Small stacks have ragged curves, and cheap passes.
     affordable = 2**24 // math.prod(writer.found.stack.shape)
     search.run(on_file, within=0, tries=min(max(12, affordable), 60))

@@ -1,6 +1,8 @@
 """What a compressed file says of itself, and the limits on what it may say."""
 
+import json
 import math
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,15 +10,18 @@ from typing import Any
 import numpy as np
 
 from ..core.sizes import spans
-from .bands import Scheme
+from ..io.container import MAX_MANIFEST_BYTES, to_json
+from .scheme import Scheme
 from .streams import LONGEST_PAGE, Cursor, pack_numbers
 from .transform import LONGEST_SIDE, ONE, Shape, Transform
 
 KIND = "compressed"
-MODEL = "model"
+VERSION = 2
+HEADER, MODEL = KIND, "model"
+"""The first members. A file that is cut short is known by the name of its first."""
 DTYPES = ["bool", "float16", "float32", "float64"]
 DTYPES += [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
-NUMBERS = ("low", "high", "offset", "step", "mean_step", "correction_step")
+NUMBERS = ("low", "high", "offset", "step", "mean_step")
 
 # Blank images take almost no bytes, so a file's size sets no bound on what it would allocate.
 LARGEST_IMAGE = 2**28
@@ -55,9 +60,21 @@ class Layout:
         return (images, rows.stop - rows.start, *self.image[1:])
 
 
-def describe(layout: Layout, scheme: Scheme) -> dict[str, Any]:
+def pack_header(layout: Layout, scheme: Scheme, notes: Mapping[str, Any]) -> bytes:
     numbers = {name: float(getattr(scheme, name)) for name in NUMBERS}
-    return {**vars(layout), "dtype": scheme.dtype.name, "whole": scheme.whole, **numbers}
+    pixels = {"dtype": scheme.dtype.name, "whole": scheme.whole, **numbers}
+    curve = {"curve": scheme.curve} if scheme.curve else {}
+    fields = {"version": VERSION, **vars(layout), **pixels, **curve, **notes}
+    return zlib.compress(to_json(fields).encode(), 9)
+
+
+def read_header(data: bytes) -> dict[str, Any]:
+    try:
+        fields = json.loads(zlib.decompressobj().decompress(data, MAX_MANIFEST_BYTES))
+    except (zlib.error, ValueError, RecursionError) as error:
+        raise ValueError("it is not deflated JSON") from error
+    _require(isinstance(fields, dict) and fields.get("version") == VERSION, "version")
+    return dict(fields)
 
 
 def pack_transform(transform: Transform) -> bytes:
@@ -104,14 +121,25 @@ def fits(image: Sequence[int]) -> bool:
 def read_scheme(meta: Mapping[str, Any], transform: Transform) -> Scheme:
     _require(meta.get("dtype") in DTYPES, "dtype")
     _require(isinstance(meta.get("whole"), bool), "whole")
-    for name in NUMBERS:
-        number = meta.get(name)
-        _require(isinstance(number, int | float) and abs(number) <= LARGEST_NUMBER, name)
-    numbers = {name: float(meta[name]) for name in NUMBERS}
-    scheme = Scheme(np.dtype(meta["dtype"]), transform=transform, whole=meta["whole"], **numbers)
+    numbers = {name: read_number(meta.get(name), name) for name in NUMBERS}
+    pairs: Any = meta.get("curve", [(1, 0, 0)] * transform.tile[3])
+    _require(isinstance(pairs, list) and len(pairs) == transform.tile[3], "curve")
+    curve = tuple(tuple(read_number(x, "curve") for x in (a, b, c)) for a, b, c in pairs)
+    scheme = Scheme(
+        np.dtype(meta["dtype"]),
+        transform=transform,
+        whole=meta["whole"],
+        curve=curve if "curve" in meta else (),
+        **numbers,
+    )
     lowest, highest = exact_range(scheme.dtype)
     _require(lowest <= scheme.low <= scheme.high <= highest, "range")
     return scheme
+
+
+def read_number(number: Any, name: str) -> float:
+    _require(isinstance(number, int | float) and abs(number) <= LARGEST_NUMBER, name)
+    return float(number)
 
 
 def exact_range(dtype: np.dtype[Any]) -> tuple[float, float]:

@@ -1,38 +1,35 @@
 """One pass of the encoder over a stack, with a settled scheme."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from ..core.gaps import Gaps
 from ..core.threads import map_threads
 from . import header
-from .bands import (
-    THREADS,
-    Scheme,
-    approximate,
-    approximate_mean,
-    difference,
-    encode_band,
-    flat_background,
-)
-from .entropy import encode_planes
+from .bands import encode_band, encode_mean
 from .gaps import pack_gaps
 from .header import Layout
+from .outliers import either
+from .scheme import THREADS, Promise, Scheme
 from .streams import pack_counted
 from .survey import Survey
 from .transform import Array, Shape, even_side, peak
 
 BAND_VALUES = 2**20
+WAVE_STARTS = 0, 0.15, 0.45, 0.75, 0.9
+Steer = Callable[["Tally", slice], float]
+"""From the tally so far, the step for some images."""
 
 
 @dataclass
 class Tally:
-    """What some chunks took and lost. Errors are squared in units of the stack's range."""
+    """What some chunks took and lost. Sums are in units of the stack's range."""
 
     images: int = 0
     bytes: int = 0
@@ -40,23 +37,36 @@ class Tally:
     largest_error: float = 0
     worst: tuple[float, int] = (0.0, 0)
     """The largest squared error of any image, and minus that image's number."""
+    error: float = 0
+    magnitude: float = 0
+    """The sums of the errors, and of the pixels' sizes where any can err."""
+    outliers: int = 0
 
     def add(self, other: "Tally") -> None:
-        self.images += other.images
-        self.bytes += other.bytes
-        self.squared_error += other.squared_error
+        for name in "images", "bytes", "squared_error", "error", "magnitude", "outliers":
+            setattr(self, name, getattr(self, name) + getattr(other, name))
         self.largest_error = max(self.largest_error, other.largest_error)
         self.worst = max(self.worst, other.worst)
 
 
-def errors(pixels: Array, decoded: Array, unit: float) -> tuple[Array, float]:
-    """Each image's sum of (error / unit)², and the largest error."""
-    if decoded is pixels or not unit:
-        return np.zeros(len(pixels)), 0
-    differences = difference(pixels, decoded).reshape(len(pixels), -1)
-    largest = peak(differences)
-    differences *= 1 / unit
-    return np.square(differences, out=differences).sum(axis=1).astype(float), largest
+def errors(pixels: Array, decoded: Array, gaps: Gaps | None, unit: float) -> tuple[Array, Tally]:
+    """Each image's sum of (error / unit)², and the other measures of the loss."""
+    if not unit:
+        return np.zeros(len(pixels)), Tally()
+    is_small = pixels.dtype.kind != "f" and pixels.itemsize <= 2
+    truth = pixels.astype(np.float32 if is_small else float).reshape(len(pixels), -1)
+    wrong = (
+        (decoded if is_small else decoded.astype(pixels.dtype))
+        .astype(truth.dtype)
+        .reshape(truth.shape)
+    )
+    wrong -= truth
+    if gaps is not None:
+        wrong[gaps.reshape(truth.shape)] = truth[gaps.reshape(truth.shape)] = 0
+    tally = Tally(largest_error=peak(wrong), magnitude=float(np.abs(truth, out=truth).sum()) / unit)
+    wrong *= 1 / unit
+    tally.error = float(wrong.sum())
+    return np.square(wrong, out=wrong).sum(axis=1).astype(float), tally
 
 
 def lay_out(shape: Shape, tile: Shape) -> Layout:
@@ -70,62 +80,70 @@ def _whole_tiles(size: int, side: int, about: int) -> int:
     return side * even_side(math.ceil(size / side), max(1, round(1.1 * about / side)))
 
 
+def _waves(chunks: list[slice], in_pairs: bool) -> list[list[slice]]:
+    """Ever shorter runs of chunks, which keep two threads busy."""
+    size = 1 + in_pairs
+    cuts = {size * math.ceil(share * len(chunks) / size) for share in WAVE_STARTS}
+    ends = sorted({min(cut, len(chunks)) for cut in cuts} | {len(chunks)})
+    return [chunks[start:stop] for start, stop in pairwise(ends)]
+
+
 class Pass:
     """Encodes chunks under one scheme, and keeps the tally of those it has done."""
 
-    def __init__(self, found: Survey, scheme: Scheme, max_error: float = math.inf) -> None:
-        self.scheme, self.max_error, self._unit = scheme, max_error, found.span
-        self._stand_ins = found.stand_ins if found.gapped else None
+    def __init__(self, found: Survey, scheme: Scheme, promise: Promise) -> None:
+        self.scheme, self.promise = scheme, promise
+        self._unit = found.span if scheme.step else 0
+        self._stand_ins = found.stand_ins if found.apart else None
         self.layout = lay_out(found.stack.shape, scheme.transform.tile)
         self.tally = Tally()
-        self._mean_planes: tuple[Array, ...] = ()
-        self._backgrounds = (flat_background(scheme),) * len(self.layout.bands)
+        self._means: tuple[bytes, ...] = ()
+        self._backgrounds = (scheme.flat_background,) * len(self.layout.bands)
         if found.mean is not None and scheme.mean_step:
-            means = [approximate_mean(found.mean[:, rows], scheme) for rows in self.layout.bands]
-            self._mean_planes, self._backgrounds = zip(*means, strict=True)
+            bands = [found.mean[:, rows] for rows in self.layout.bands]
+            means = map_threads(lambda mean: encode_mean(mean, scheme), bands, THREADS)
+            self._means, self._backgrounds = zip(*means, strict=True)
 
     def model(self) -> bytes:
         """What all chunks need: the transform and the mean image."""
-        mean = b"".join(map(encode_planes, self._mean_planes))
-        return header.pack_transform(self.scheme.transform) + mean
+        return header.pack_transform(self.scheme.transform) + b"".join(self._means)
 
-    @contextmanager
-    def encode(
-        self, found: Survey, chunks: list[slice], *, dry: bool = False
-    ) -> Iterator[Iterator[bytes]]:
-        """Each chunk's bytes, counted in `tally`. A dry pass only finds the errors."""
-
-        def counted(result: tuple[bytes, Tally]) -> bytes:
-            self.tally.add(result[1])
-            return result[0]
-
+    def encode(self, found: Survey, steer: Steer | None) -> Generator[bytes, None, None]:
+        """Each chunk's bytes, counted in `tally`."""
         # Large chunks go one at a time, and their bands get the threads.
         threads = THREADS if len(self.layout.bands) < THREADS else 1
-        source = found.gapped or found.stack.source
-        with found.stack.executor.map(
-            partial(self._chunk, dry), source, chunks, threads
-        ) as results:
-            yield map(counted, results)
+        source = found.apart or found.stack.source
+        for chunks in _waves(self.layout.chunks, threads > 1) if steer else [self.layout.chunks]:
+            images = slice(chunks[0].start, chunks[-1].stop)
+            task = partial(self._chunk, steer(self.tally, images) if steer else self.scheme.step)
+            with found.stack.executor.map(task, source, chunks, threads) as results:
+                for data, tally in results:
+                    self.tally.add(tally)
+                    yield data
 
-    def _chunk(self, dry: bool, source: Any, span: slice) -> tuple[bytes, Tally]:
-        block, gaps = source.read_with_gaps(span) if self._stand_ins else (source.read(span), None)
-        exact = pack_counted(pack_gaps(block, gaps)) if self._stand_ins else b""
+    def _chunk(self, step: float, source: Any, span: slice) -> tuple[bytes, Tally]:
+        scheme = replace(self.scheme, step=step)
+        block, *apart = (
+            source.read_parts(span) if self._stand_ins else (source.read(span), None, None)
+        )
+        gaps, exact = either(*apart), b""
         if self._stand_ins and gaps is not None:
+            exact = b"".join(pack_counted(pack_gaps(block, each)) for each in apart)
             block, gaps = self._stand_ins(block, gaps), gaps.reshape(-1, *self.layout.image)
         images = block.reshape(-1, *self.layout.image)
 
-        def band(place: tuple[slice, Array]) -> tuple[bytes, Array, float]:
-            pixels, background = images[:, place[0]], place[1]
-            if dry:
-                data, decoded = b"", approximate(pixels, background, self.scheme)[1]
-            else:
-                data, decoded = encode_band(pixels, background, self.scheme, self.max_error)
-            if gaps is not None:
-                decoded = np.where(gaps[:, place[0]], pixels, decoded)
-            return pack_counted(data), *errors(pixels, decoded, self._unit)
+        def band(place: tuple[slice, Array]) -> tuple[bytes, Array, Tally]:
+            rows, background = place
+            pixels, own = images[:, rows], None if gaps is None else gaps[:, rows]
+            data, decoded = encode_band(pixels, own, background, scheme, self.promise)
+            return pack_counted(data), *errors(pixels, decoded, own, self._unit)
 
         places = zip(self.layout.bands, self._backgrounds, strict=True)
-        parts, squares, largest = zip(*map_threads(band, places, THREADS), strict=True)
+        parts, squares, tallies = zip(*map_threads(band, places, THREADS), strict=True)
         data, each = b"".join(parts) + exact, np.sum(squares, axis=0)
         worst = float(each.max()), -(span.start + int(each.argmax()))
-        return data, Tally(len(images), len(data), float(each.sum()), max(largest), worst)
+        outliers = 0 if apart[1] is None else int(apart[1].sum())
+        tally = Tally(len(images), len(data), float(each.sum()), worst=worst, outliers=outliers)
+        for other in tallies:
+            tally.add(other)
+        return data, tally

@@ -2,23 +2,26 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, overload
+from typing import Any, cast, overload
 
 import numpy as np
 
 from ..core.gaps import Gaps
-from ..core.metadata import Metadata
+from ..core.metadata import Axis, Metadata
 from ..core.missing import as_given
 from ..core.sources import Source
 from ..core.stack import Stack
 from ..core.threads import map_threads, single_blas_thread
 from ..io.checks import UnreadableError
-from ..io.container import Container
+from ..io.container import Container, NewerVersionError
 from ..io.paths import StrPath, as_path
+from ..io.salvage import Salvage, first_member
 from ..io.stamps import Guarded, Stamps
-from . import header
-from .bands import THREADS, decode_band, decode_mean
+from . import header, version1
+from .bands import background_of, decode_band
 from .gaps import read_gaps
+from .planes import decode_planes
+from .scheme import THREADS
 from .streams import Cursor
 from .transform import Array
 
@@ -26,26 +29,42 @@ from .transform import Array
 class Compressed(Source):
     """Decodes only the chunks that hold the images asked for."""
 
-    most_threads = THREADS
-
     def __init__(self, path: StrPath) -> None:
-        self._file = Container(path, header.KIND)
-        meta, model = self._file.meta, Cursor(self._file.read_bytes(header.MODEL))
+        self._file = _open(path)
+        self._is_first_version = isinstance(self._file, Container) and self._file.version == 1
+        packed = b"" if self._is_first_version else self._file.read_bytes(header.HEADER)
+        model = Cursor(self._file.read_bytes(header.MODEL))
         with self._blaming("its header", "Restore it from a copy."):
+            meta = header.read_header(packed) if packed else cast(Container, self._file).meta
             transform = header.read_transform(model)
             self._layout = header.read_layout(meta, transform)
             self._scheme = header.read_scheme(meta, transform)
+            if self._is_first_version:
+                self._correction = header.read_number(
+                    meta.get("correction_step"), "correction_step"
+                )
             shape, chunk = self._layout.shape, self._layout.chunk
-            if len(self._file.names) != 1 + -(-shape[0] // chunk):
+            self._stored = sum(name.isdecimal() for name in self._file.names)
+            if isinstance(self._file, Container) and self._stored != -(-shape[0] // chunk):
                 raise ValueError(f"its chunks do not add up to {shape[0]:,} images")
             super().__init__(shape, self._scheme.dtype)
             self.chunk, self.metadata = chunk, Metadata(files=(self._file.path,)).with_notes(meta)
             self.metadata.check_fits(shape)
-            shapes = (self._layout.band_shape(1, rows) for rows in self._layout.bands)
-            self._backgrounds = [decode_mean(model, shape, self._scheme) for shape in shapes]
+            self._backgrounds = [self._read_background(model, rows) for rows in self._layout.bands]
             model.finish()
-        self.missing = meta.get("missing") if self._file.version > 1 else None
+        # Large chunks go one at a time, and their bands get the threads.
+        self.most_threads = THREADS if len(self._backgrounds) < THREADS else 1
+        self.missing = None if self._is_first_version else meta.get("missing")
         self._latest: tuple[int, Array] | None = None
+
+    def _read_background(self, model: Cursor, rows: slice) -> Array:
+        if not self._scheme.mean_step:
+            return self._scheme.flat_background
+        shape, transform = self._layout.band_shape(1, rows), self._scheme.transform.for_one_image()
+        decode = version1.decode_planes if self._is_first_version else decode_planes
+        return background_of(
+            decode(model, transform.tile, transform.grid(shape)), shape, self._scheme
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._file.path,)
@@ -64,10 +83,22 @@ class Compressed(Source):
         latest = self._latest
         if latest is None or latest[0] != index:
             start, stop = index * self.chunk, min(self.shape[0], (index + 1) * self.chunk)
+            self.check_stored(stop)
             advice = "The other chunks may be sound: restore these images from a copy."
             with self._blaming(f"chunk {index} (images {start} to {stop - 1})", advice):
                 latest = self._latest = index, self._decode(self._bytes(index), stop - start)
         return latest[1]
+
+    def check_stored(self, count: int) -> None:
+        """Refuse to go past the end of a file that was cut short."""
+        if (whole := self._stored * self.chunk) < count:
+            first, *inner = self.metadata.axes or [Axis("n", self.shape[0])]
+            frames = whole * first.size // self.shape[0] * all(axis.name != "t" for axis in inner)
+            advice = f"Take those with --frames 0:{frames}, or restore" if frames else "Restore"
+            raise UnreadableError(
+                f"{self._file.path} is cut short: {whole:,} of its {self.shape[0]:,} images are "
+                f"whole. {advice} it from a copy."
+            )
 
     def _bytes(self, index: int) -> bytes:
         try:
@@ -75,44 +106,70 @@ class Compressed(Source):
         except ValueError as error:
             raise ValueError("it is missing or fails its checksum") from error
 
-    def _decode(self, data: bytes, count: int) -> Array:
-        cursor, layout = Cursor(data), self._layout
-        parts = [Cursor(cursor.counted()) for _ in self._backgrounds]
-        exact = Cursor(cursor.counted()) if self.missing else None
+    def _parts(self, data: bytes, count: int) -> tuple[list[Cursor], list[tuple[Gaps, Array]]]:
+        """A chunk's bands; and its missing pixels and its outliers, each with their values."""
+        cursor, shape = Cursor(data), (count, *self._layout.image)
+        bands = [Cursor(cursor.counted()) for _ in self._backgrounds]
+        exact = (
+            [] if self._is_first_version or cursor.is_finished else [cursor.counted() for _ in "mo"]
+        )
         cursor.finish()
-        images = np.empty((count, *layout.image), self.dtype)
+        return bands, [read_gaps(Cursor(each), shape, self.dtype) for each in exact]
+
+    def _decode(self, data: bytes, count: int) -> Array:
+        parts, exact = self._parts(data, count)
+        gaps = exact[0][0] | exact[1][0] if exact else None
+        images = np.empty((count, *self._layout.image), self.dtype)
 
         def decode(band: tuple[slice, Cursor, Array]) -> None:
             rows, part, background = band
-            shape = layout.band_shape(count, rows)
-            images[:, rows] = decode_band(part, shape, background, self._scheme)
+            shape, own = (
+                self._layout.band_shape(count, rows),
+                None if gaps is None else gaps[:, rows],
+            )
+            images[:, rows] = (
+                version1.decode_band(part, shape, background, self._scheme, self._correction)
+                if self._is_first_version
+                else decode_band(part, shape, own, background, self._scheme)
+            )
             part.finish()
 
-        bands = zip(layout.bands, parts, self._backgrounds, strict=True)
+        bands = zip(self._layout.bands, parts, self._backgrounds, strict=True)
         with single_blas_thread():
             map_threads(decode, bands, THREADS)
-        if exact is not None:
-            gaps, values = read_gaps(exact, images.shape, self.dtype)
-            images[gaps] = values
+        for places, values in exact:
+            images[places] = values
         return images
 
     def gaps(self, index: int) -> Gaps:
         """The missing pixels of one chunk."""
-        count = min(self.chunk, self.shape[0] - index * self.chunk)
+        shape = min(self.chunk, self.shape[0] - index * self.chunk), *self.shape[1:]
+        self.check_stored(index * self.chunk + shape[0])
         with self._blaming(f"chunk {index}", "Restore it from a copy."):
-            cursor = Cursor(self._bytes(index))
-            *_, exact = (cursor.counted() for _ in range(len(self._backgrounds) + 1))
-            return read_gaps(Cursor(exact), (count, *self.shape[1:]), self.dtype)[0]
+            exact = self._parts(self._bytes(index), shape[0])[1]
+        return exact[0][0].reshape(shape) if exact else np.zeros(shape, bool)
 
     @contextmanager
     def _blaming(self, part: str, advice: str) -> Iterator[None]:
         try:
-            yield
+            with np.errstate(over="ignore", invalid="ignore"):  # Only a forged file overflows.
+                yield
         except (TypeError, ValueError) as error:
             cause = str(error).rstrip(".")
             raise UnreadableError(
                 f"{self._file.path} is damaged in {part}: {cause}. {advice}"
             ) from error
+
+
+def _open(path: StrPath) -> Container | Salvage:
+    try:
+        return Container(path, header.KIND)
+    except NewerVersionError:
+        raise
+    except ValueError:
+        if first_member(as_path(path)) != header.HEADER:
+            raise
+        return Salvage(as_path(path))
 
 
 class _Mask(Source):

@@ -9,8 +9,8 @@ from ..core.survey import sample
 from .survey import Survey
 from .transform import LONGEST_SIDE, Array, even_side
 
-SAMPLE_VALUES = 2**17
-PATCH_SIDE = 3 * LONGEST_SIDE
+FEWEST_VALUES, MOST_VALUES, SAMPLE_SHARE = 2**17, 2**18, 1 / 32
+PATCH_SIDE = 2 * LONGEST_SIDE
 MOST_READ_VALUES = 2**26
 RUN_BYTES = 2**24
 """A run of images, which a tile may span, is held whole."""
@@ -27,14 +27,16 @@ class Sample(NamedTuple):
     median: float
 
 
-def take_sample(found: Survey) -> Sample:
+def take_sample(found: Survey, most: int) -> Sample:
     count, height, width, channels = (*found.stack.shape, 1)[:4]
     row = width * channels
     fitting = min(RUN_BYTES // (height * row * found.dtype.itemsize), RUN_ROW_VALUES // row)
     run = even_side(count, min(max(1, fitting), LONGEST_SIDE))
+    run = run // 4 * 4 if count > run >= 4 else run  # so that shallower tiles divide it
     runs = count // run
     rows, columns = (PATCH_SIDE if size > 4 * LONGEST_SIDE else size for size in (height, width))
-    wanted = max(3, round(SAMPLE_VALUES / (run * rows * columns * channels)))
+    values = np.clip(SAMPLE_SHARE * count * height * row, FEWEST_VALUES, most)
+    wanted = max(3, round(values / (run * rows * columns * channels)))
     patches = min(wanted, runs * (height // rows) * (width // columns))
     reads = min(runs, patches, 64, max(1, MOST_READ_VALUES // (run * height * row)))
 

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+USUAL_SLOPE = -6.0
+"""Decibels for each unit of log(step), on faces, cells and videos."""
 _LONGEST_STRIDE = 2.0
 _FLATTEST_SLOPE = -0.01
 _NARROWEST_BRACKET = 1e-4
@@ -19,20 +21,25 @@ class Search:
     finest: float
     coarsest: float
     aim: float
-    slope: float = -6.5
+    slope: float = USUAL_SLOPE
     """Of the measure, which falls as the step grows, against log(step)."""
     tried: dict[float, float] = field(default_factory=dict)
     """The last run's measure at each of its steps."""
 
     def run(self, measure: Callable[[float], float], within: float, tries: int = 12) -> None:
         """Measure until a result is close to the aim, and leave `step` at the best next guess."""
-        self.tried = {}
+        self.tried, self.slope = {}, min(max(self.slope, 1.5 * USUAL_SLOPE), USUAL_SLOPE / 2)
         self._move(self.step)
         while len(self.tried) < tries and self.step not in self.tried:
             found = self.tried[self.step] = measure(self.step)
             self._move(self._next())
             if abs(found - self.aim) <= within:
                 return
+
+    def shift(self, miss: float, step: float) -> None:
+        """Go on from a step at which another measure missed the aim by so much."""
+        if math.isfinite(miss):
+            self._move(step * math.exp(min(max(-miss / USUAL_SLOPE, -1), 1)))
 
     def _move(self, step: float) -> None:
         self.step = min(max(step, self.finest), self.coarsest)

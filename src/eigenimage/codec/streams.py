@@ -20,6 +20,10 @@ def pack_count(count: int) -> bytes:
     return bytes([low | 128]) + pack_count(high) if high else bytes([low])
 
 
+def pack_signed(number: int) -> bytes:
+    return pack_count(2 * number if number >= 0 else -2 * number - 1)
+
+
 def pack_counted(data: bytes) -> bytes:
     return pack_count(len(data)) + data
 
@@ -54,12 +58,16 @@ class Cursor:
 
     def count(self) -> int:
         count = 0
-        for shift in range(0, 35, 7):
+        for shift in range(0, 49, 7):
             (byte,) = self.take(1)
             count |= (byte & 127) << shift
             if byte < 128:
                 return count
         raise ValueError("a count is too long")
+
+    def signed(self) -> int:
+        count = self.count()
+        return -(count + 1) // 2 if count % 2 else count // 2
 
     def counted(self) -> bytes:
         return self.take(self.count())

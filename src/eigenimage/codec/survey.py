@@ -1,27 +1,32 @@
-"""A first pass over a stack: its range and its mean."""
+"""A first pass over a stack: its range and its mean, and which pixels to keep apart."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..core.gaps import Gaps, inpainted
-from ..core.missing import Filler, Gapped, filled
+from ..core.missing import Filler
 from ..core.pixels import to_dtype
+from ..core.sources import Derived
 from ..core.stack import Stack
-from ..core.survey import summarise
+from ..core.survey import Summary, summarise
 from .header import LARGEST_MEAN, exact_range
+from .outliers import Apart, find_fences
 from .transform import Array
+
+PAIRS = 2**15
+"""Sampled to find the fences: 30 of them lie beyond the quantiles that are needed."""
 
 
 @dataclass(frozen=True)
 class Survey:
     stack: Stack
-    """With stand-ins for any missing pixels."""
-    gapped: Gapped | None
-    """The images as they are, if any pixels are missing."""
+    """With stand-ins for missing pixels and outliers."""
+    apart: Apart | None
+    """The images as they are, if they have any of those."""
     stand_ins: Filler
     valid_share: float
     dtype: np.dtype[Any]
@@ -38,38 +43,58 @@ class Survey:
 
     @property
     def is_ordinary(self) -> bool:
-        """Whether float64 can work on these pixels. If not, they are stored verbatim."""
-        lowest, highest = exact_range(self.dtype)
-        return lowest <= self.low and self.high <= highest and not 0 < self.span < 1e-200
+        """Whether float64 can work on these pixels. If not, nothing of them is lost."""
+        return _is_ordinary(self.dtype, self.low, self.high)
 
     @property
     def can_lose(self) -> bool:
         return self.is_ordinary and self.span > 0
 
 
-def survey(stack: Stack) -> Survey:
-    image = stack.shape[1:]
-    found = summarise(stack, by_pixel=len(stack) > 1 and math.prod(image) <= LARGEST_MEAN)
-    valid_share = 1 - found.missing / math.prod(stack.shape)
-    low, high = (found.low, found.high) if valid_share else (0, 0)
-    mean = None
-    if found.total is not None and valid_share:
-        # Sums of large numbers with a tiny range round to beyond that range.
-        mean = np.clip(found.mean, float(low), float(high))
+def survey(stack: Stack, is_lossy: bool) -> Survey:
+    image, size = stack.shape[1:], math.prod(stack.shape)
+    by_pixel = len(stack) > 1 and math.prod(image) <= LARGEST_MEAN
+    found = summarise(stack, by_pixel, apart := Apart(stack), is_lossy * PAIRS / size)
+    if found.pairs and _is_ordinary(stack.dtype, found.low, found.high):
+        fences = find_fences(np.concat(found.pairs), found.is_whole)
+        if found.low < fences[0] or found.high > fences[1]:
+            found = summarise(stack, by_pixel, apart := Apart(stack, fences))
+    low, high = (found.low, found.high) if found.missing < size else (0, 0)
+    mean = _mean(found, low, high) if found.missing < size else None
     stand_ins = partial(_stand_ins, mean, low, high, found.is_whole)
+    source = _StoodIn(apart, stand_ins) if found.missing else stack.source
     return Survey(
-        stack=filled(stack, stand_ins, dtype=stack.dtype)
-        if found.missing
-        else stack.annotated(missing=None),
-        gapped=Gapped(stack) if found.missing else None,
+        stack=Stack(source, replace(stack.metadata, missing=None), stack.executor),
+        apart=apart if found.missing else None,
         stand_ins=stand_ins,
-        valid_share=valid_share,
+        valid_share=1 - found.missing / size,
         dtype=stack.dtype,
         low=low,
         high=high,
         mean=None if mean is None else mean.reshape(1, *image[:2], -1),
         whole=found.is_whole,
     )
+
+
+def _is_ordinary(dtype: np.dtype[Any], low: Any, high: Any) -> bool:
+    lowest, highest = exact_range(dtype)
+    return bool(lowest <= low and high <= highest and not 0 < high - low < 1e-200)
+
+
+def _mean(found: Summary, low: Any, high: Any) -> Array | None:
+    # Sums of large numbers with a tiny range round to beyond that range.
+    return None if found.total is None else np.clip(found.mean, float(low), float(high))
+
+
+class _StoodIn(Derived):
+    def __init__(self, apart: Apart, stand_ins: Filler) -> None:
+        super().__init__(apart.shape, apart.dtype, apart)
+        self._stand_ins = stand_ins
+
+    def read(self, span: slice) -> Array:
+        apart: Any = self.inputs[0]
+        block, gaps = apart.read_with_gaps(span)
+        return np.asarray(block if gaps is None else self._stand_ins(block, gaps))
 
 
 def _stand_ins(

@@ -1,32 +1,37 @@
 """Choose the tiles, and whether to store a mean image, by trying them on a sample."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.threads import map_threads
-from .bands import Scheme, approximate, approximate_mean, encode_band, flat_background
-from .entropy import encode_planes
+from .bands import approximate, encode_band, encode_mean
 from .header import pack_transform
 from .learning import learn
 from .passes import Tally, errors
-from .sample import take_sample
+from .sample import MOST_VALUES, take_sample
+from .scheme import Promise, Scheme
 from .survey import Survey
-from .transform import Transform, even_side
+from .transform import Array, Transform, even_side
 
-BITS_PER_SQUARED_STEP = 8.0
+BITS_PER_SQUARED_STEP = 9.0
 """The exchange rate: a quantiser's error, step² / 12, falls by 2 ln 2 of itself for each bit."""
 FINEST = 2**-20
 """The least step, as a share of the range: float32 and 30-bit coefficients go no further."""
 MANY_IMAGES = 64
 """From here on a mean image costs too little to count."""
+MEAN_STEP = 1.1
+"""Over the root of the count, in steps: its error is repeated in every image that leaves it."""
+UNDERSHOOT, MUCH_BLACK = 0.2, 0.1
+"""Where more than this share is black, it saves 5 to 15 % on MRI, digits and objects."""
 
 
 class Design(NamedTuple):
     side: int = 8
-    across_images: bool = False
+    depth: int = 1
     lapped: bool = True
     with_mean: bool = True
 
@@ -34,63 +39,77 @@ class Design(NamedTuple):
 class Tuner:
     """Holds the best design so far, and makes schemes of it."""
 
-    def __init__(self, found: Survey, *, whole: bool = False) -> None:
-        self._whole = whole
-        self.found, self.sample = found, take_sample(found)
+    def __init__(self, found: Survey, most: int = MOST_VALUES, **fields: Any) -> None:
+        """With a sample of at most so many values. `fields` are the same in every scheme."""
+        self.found, self.sample = found, take_sample(found, most)
         self.count = found.stack.shape[0]
         self.design = Design(with_mean=found.mean is not None)
-        self.finest = FINEST * found.span
-        self.coarsest = 1024 * found.span * math.sqrt(self.count)
+        none: Any = None
+        self._bare = Scheme(found.dtype, float(found.low), float(found.high), 0, none, 0, **fields)
+        low, middle, high = self._bare.to_values(np.c_[[found.low, self.sample.median, found.high]])
+        self._bare = replace(
+            self._bare, offset=float(middle[0]), undershoot=UNDERSHOOT * self._has_black
+        )
+        self._span = float(np.max(high.astype(float) - low))
+        self.finest = FINEST * self._span
+        self.coarsest = 1024 * self._span * math.sqrt(self.count)
         self._transforms: dict[Design, Transform] = {}
 
-    def scheme(
-        self, step: float, correction_step: float = 0, design: Design | None = None
-    ) -> Scheme:
-        design = design or self.design
+    @property
+    def _has_black(self) -> bool:
+        """Whether many rows of 16 pixels are black, as around an object but not between photons."""
+        rows = self.sample.pixels.ravel()[: self.sample.pixels.size // 16 * 16].reshape(-1, 16)
+        return bool(np.sum((rows == self.found.low).all(axis=1)) > MUCH_BLACK * len(rows))
+
+    def scheme(self, step: float, design: Design | None = None) -> Scheme:
+        design, step = design or self.design, min(max(step, self.finest), self.coarsest)
         if design not in self._transforms:
             self._transforms[design] = self._learn(design)
-        # The mean's error is repeated in every image that does not mend it.
-        mean_step = max(self.finest, 2 * step / math.sqrt(self.count)) if design.with_mean else 0
-        pixels = self.found.dtype, float(self.found.low), float(self.found.high), self.sample.median
-        return Scheme(
-            *pixels, self._transforms[design], step, mean_step, correction_step, self._whole
+        mean_step = max(self.finest, MEAN_STEP * step / math.sqrt(self.count)) * design.with_mean
+        return replace(
+            self._bare, transform=self._transforms[design], step=step, mean_step=mean_step
         )
 
     def _learn(self, design: Design) -> Transform:
-        pixels, means, run, median = self.sample
-        centre = means.repeat(run, axis=0) if means is not None and design.with_mean else median
-        values = (np.subtract(pixels, centre, dtype=float) / self.found.span).astype(np.float32)
-        _, rows, columns, channels = values.shape
-        sides = even_side(rows, design.side), even_side(columns, design.side)
-        tile = (run if design.across_images else 1, *sides, channels)
-        return learn(values, tile, lapped=design.lapped)
-
-    def estimate(self, scheme: Scheme, *, dry: bool = False) -> Tally:
-        """The whole stack's bytes and squared error, going by the sample. Dry, only the error."""
         pixels, means, run, _ = self.sample
-        scale = math.prod(self.found.stack.shape) / pixels.size
-        size, background = 0.0, flat_background(scheme)
-        if means is not None and scheme.mean_step:
-            planes, patches = approximate_mean(means, scheme)
-            background = patches.repeat(run, axis=0)
-            if self.count < MANY_IMAGES and not dry:
-                size += len(encode_planes(planes)) * scale * run / self.count
-        if dry:
-            decoded = approximate(pixels, background, scheme)[1]
+        centre: Any = self._bare.offset
+        if means is not None and design.with_mean:
+            centre = self._bare.to_values(means).repeat(run, axis=0)
+        values = np.subtract(self._bare.to_values(pixels), centre, dtype=float) / self._span
+        _, rows, columns, channels = values.shape
+        tile = design.depth, even_side(rows, design.side), even_side(columns, design.side), channels
+        return learn(values.astype(np.float32), tile, lapped=design.lapped)
+
+    def background(self, scheme: Scheme) -> tuple[float, Array]:
+        """The bytes of the whole mean image, and the background under the sample."""
+        means = self.sample.means
+        if means is None or not scheme.mean_step:
+            return 0, scheme.flat_background
+        data, patches = encode_mean(means, scheme)
+        size = len(data) * math.prod(self.found.stack.shape[1:]) / means.size
+        return size, patches.repeat(self.sample.run, axis=0)
+
+    def estimate(self, scheme: Scheme, promise: Promise | None = None) -> Tally:
+        """The whole stack's bytes and squared error, by the sample. Unmended without a promise."""
+        pixels, (size, background) = self.sample.pixels, self.background(scheme)
+        if promise is None:
+            data, decoded = approximate(pixels, background, scheme)
         else:
-            data, decoded = encode_band(pixels, background, scheme)
-            size += len(data) * scale + len(pack_transform(scheme.transform))
-        squares, _ = errors(pixels, decoded, self.found.span)
+            data, decoded = encode_band(pixels, None, background, scheme, promise)
+        scale = math.prod(self.found.stack.shape) / pixels.size
+        size += len(data) * scale + len(pack_transform(scheme.transform))
+        squares, _ = errors(pixels, decoded, None, self.found.span)
         return Tally(self.count, round(size), scale * float(squares.sum()))
 
-    def choose_design(self, step: float, correction_step: float = 0) -> None:
+    def choose_design(self, step: float) -> None:
         """Change a choice at a time, and keep what lowers the cost in bits and error."""
-        worth = 0 if correction_step else BITS_PER_SQUARED_STEP * (self.found.span / step) ** 2
+        slope = np.mean([a + b * self._span for a, b, _ in self._bare.curve] or 1)
+        worth = BITS_PER_SQUARED_STEP * (self.found.span / (step * slope)) ** 2
         costs: dict[Design, float] = {}
 
         def cost(design: Design) -> float:
-            tally = self.estimate(self.scheme(step, correction_step, design))
-            return 8 * tally.bytes + worth * tally.squared_error
+            tally = self.estimate(self.scheme(step, design))
+            return float(8 * tally.bytes + worth * tally.squared_error)
 
         def attempt(*changes: dict[str, Any]) -> None:
             designs = [self.design, *(self.design._replace(**change) for change in changes)]
@@ -98,26 +117,16 @@ class Tuner:
             costs.update(zip(new, map_threads(cost, new), strict=True))
             self.design = min(costs, key=costs.__getitem__)
 
-        attempt({"across_images": self.sample.run > 1})
-        attempt({"side": 4}, {"side": 16})
+        run = self.sample.run
+        attempt({"depth": next(depth for depth in (4, 3, 5, 2, run) if not run % depth)})
+        attempt({"side": 4}, {"depth": run} if self.design.depth > 1 else {"side": 16})
         if self.design.side == 4 or self.count < MANY_IMAGES:
             attempt({"lapped": False}, {"with_mean": False})
+        if self.design.depth > 1:
+            attempt({"depth": run}, {"side": 2 * self.design.side})
 
-    def bounded_scheme(self, correction_step: float) -> Scheme:
-        """The smallest of the schemes that leave it to corrections to bound the error."""
-
-        def size(scheme: Scheme) -> int:
-            return self.estimate(scheme).bytes
-
-        def smallest(*schemes: Scheme) -> Scheme:
-            sizes = map_threads(size, schemes)
-            return schemes[sizes.index(min(sizes))]
-
-        # The best step leaves about the noise to the corrections, whatever its size.
-        steps = np.clip(correction_step * 4.0 ** np.arange(6), self.finest, self.coarsest)
-        step = smallest(*(self.scheme(float(s), correction_step) for s in np.unique(steps))).step
-        self.choose_design(step, correction_step)
-        near = [self.scheme(max(self.finest, step * k), correction_step) for k in (0.5, 1, 2)]
-        # Sparse or few-valued images are best left untransformed.
-        bare = replace(near[0], step=self.coarsest, mean_step=0)
-        return smallest(*near, bare, replace(bare, step=0))
+    def smallest(self, steps: Iterable[float], promise: Promise) -> tuple[int, Scheme]:
+        """The bytes and the scheme of the step at which keeping the promise costs the least."""
+        schemes = [self.scheme(step) for step in steps]
+        sizes = map_threads(lambda scheme: self.estimate(scheme, promise).bytes, schemes)
+        return min(sizes), schemes[sizes.index(min(sizes))]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,8 +11,8 @@ from ..core.quality import decibels
 from ..io.container import Member, container_size, write_container
 from ..io.paths import StrPath
 from . import header
-from .bands import Scheme
-from .passes import Pass
+from .passes import Pass, Steer
+from .scheme import SUMS_ONLY, Promise, Scheme
 from .survey import Survey
 
 
@@ -29,6 +29,8 @@ class Compression:
         worst_image: the number of the image with the lowest PSNR.
         worst_psnr: that image's PSNR.
         note: why the result is better than was asked, if it is.
+        bias: the change in the sum of all pixels, as a share of the sum of their sizes.
+        outliers: the pixels that were kept exactly because they lie far outside the rest.
     """
 
     bytes: int
@@ -39,6 +41,8 @@ class Compression:
     worst_image: int
     worst_psnr: float
     note: str | None = None
+    bias: float = 0
+    outliers: int = 0
 
 
 class _Unwanted(Exception):
@@ -55,11 +59,10 @@ class Writer:
 
     @cached_property
     def notes(self) -> dict[str, Any]:
-        facts, gapped = self.found.stack.metadata, self.found.gapped
-        if gapped is None:
+        facts, apart = self.found.stack.metadata, self.found.apart
+        if apart is None or len(apart.inputs) == 1:
             return facts.notes
-        kind = "values" if len(gapped.inputs) == 1 else "array" if facts.is_masked_array else "mask"
-        return facts.notes | {"missing": kind}
+        return facts.notes | {"missing": "array" if facts.is_masked_array else "mask"}
 
     @property
     def pixel_bytes(self) -> int:
@@ -78,26 +81,28 @@ class Writer:
         self,
         scheme: Scheme,
         wanted: Callable[[Compression], bool] = lambda _: True,
-        max_error: float = math.inf,
+        promise: Promise = SUMS_ONLY,
+        steer: Steer | None = None,
     ) -> Compression:
         """Encode the stack. If the result is wanted, keep the file and record it in `written`."""
-        work = Pass(self.found, scheme, max_error)
-        meta = {**header.describe(work.layout, scheme), **self.notes}
-        results, version = [], 2 if self.found.gapped else 1
+        work = Pass(self.found, scheme, promise)
+        meta: dict[str, Any] = {}
+        results, version = [], header.VERSION
 
         def members(chunks: Iterator[bytes]) -> Iterator[Member]:
-            model, names = work.model(), list(map(str, range(len(work.layout.chunks))))
-            yield header.MODEL, model
+            names = list(map(str, range(len(work.layout.chunks))))
+            fields = header.pack_header(work.layout, scheme, self.notes)
+            yield from (first := [(header.HEADER, fields), (header.MODEL, work.model())])
             yield from zip(names, chunks, strict=True)
             loss = self._loss(work)
             meta["summary"] = _summary(loss, work)
-            frame = [(header.MODEL, model), *((name, b"") for name in names)]
+            frame = [*first, *((name, b"") for name in names)]
             size = container_size(header.KIND, meta, frame, version) + work.tally.bytes
             results.append(self._sized(loss, size))
             if not wanted(results[0]):
                 raise _Unwanted
 
-        with suppress(_Unwanted), work.encode(self.found, work.layout.chunks) as chunks:
+        with suppress(_Unwanted), closing(work.encode(self.found, steer)) as chunks:
             write_container(
                 self.path,
                 header.KIND,
@@ -113,7 +118,9 @@ class Writer:
         tally, (worst_error, minus_worst) = work.tally, work.tally.worst
         psnr, worst_psnr = self.psnr(tally.squared_error, tally.images), self.psnr(worst_error, 1)
         largest = tally.largest_error
-        return Compression(0, 0, psnr, self.data_range, largest, -minus_worst, worst_psnr)
+        loss = psnr, self.data_range, largest, -minus_worst, worst_psnr
+        bias = tally.error / tally.magnitude if tally.error else 0.0
+        return Compression(0, 0, *loss, bias=bias, outliers=tally.outliers)
 
     def _sized(self, result: Compression, size: int) -> Compression:
         return replace(result, bytes=size, ratio=self.pixel_bytes / size)

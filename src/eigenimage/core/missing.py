@@ -35,11 +35,14 @@ class Gapped(Derived):
 
     def read_with_gaps(self, span: slice) -> tuple[Array, Gaps | None]:
         block = self.inputs[0].read(span)
-        masked = None
-        if len(self.inputs) > 1:
-            masked = to_host(self.inputs[1].read(span))
-            masked = np.broadcast_to(masked.T, block.shape[::-1]).T  # the same in every channel
-        return block, find_gaps(block, span, self._names, masked)
+        return block, find_gaps(block, span, self._names, self.masked(span))
+
+    def masked(self, span: slice) -> Gaps | None:
+        """What the stack's mask hides, the same in every channel."""
+        if len(self.inputs) == 1:
+            return None
+        mask = to_host(self.inputs[1].read(span))
+        return np.broadcast_to(mask.T, (len(mask), *self.shape[1:])[::-1]).T
 
     def read_filled(
         self, span: slice, filler: Filler, always: Gaps | None, dtype: DTypeLike | None = None

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -63,6 +63,8 @@ class Summary:
     high: Any
     is_whole: bool
     """Whether all are whole numbers, as counts that were saved as floats are."""
+    pairs: list[Pixels] = field(default_factory=list)
+    """Random ones, each beside the next of its channel, if they were asked for."""
     total: Any = None
     counts: Any = None
     """The images in which each pixel is valid; a plain number while that is all of them."""
@@ -80,17 +82,25 @@ class Summary:
         return inpainted(mean[None], unseen[None])[0] if unseen.any() else mean
 
 
-def summarise(stack: Stack, by_pixel: bool = False) -> Summary:
+def summarise(
+    stack: Stack, by_pixel: bool = False, gapped: Gapped | None = None, sampled: float = 0
+) -> Summary:
+    """`gapped` may say otherwise which pixels are valid. `sampled` is the share to keep."""
     stack = on_host(stack)
-    task = partial(_summary, by_pixel)
-    return stack.executor.sum(task, _merged, Gapped(stack), blocks_of(stack), READERS)
+    task = partial(_summary, by_pixel, sampled)
+    return stack.executor.sum(task, _merged, gapped or Gapped(stack), blocks_of(stack), READERS)
 
 
-def _summary(by_pixel: bool, source: Any, span: slice) -> Summary:
+def _summary(by_pixel: bool, sampled: float, source: Any, span: slice) -> Summary:
     block, gaps = source.read_with_gaps(span)
     valid = block if gaps is None else block[~gaps]
     low, high = (valid.min().item(), valid.max().item()) if valid.size else (math.inf, -math.inf)
     found = Summary(len(block), block.size - valid.size, low, high, _is_whole(valid))
+    if sampled and valid.size:
+        picks = np.random.default_rng(span.start).integers(
+            valid.size, size=math.ceil(min(sampled, 1) * valid.size)
+        )
+        found.pairs = [valid.flat[(picks[:, None] + [0, math.prod(block.shape[3:])]) % valid.size]]
     if by_pixel:
         found.counts = len(block) if gaps is None else np.sum(~gaps, axis=0)
         block = block if gaps is None else np.where(gaps, 0, block)
@@ -118,5 +128,6 @@ def _merged(found: Summary, more: Summary) -> Summary:
         found.constant &= more.constant & (found.first == more.first)
     found.images, found.missing = found.images + more.images, found.missing + more.missing
     found.low, found.high = min(found.low, more.low), max(found.high, more.high)
+    found.pairs += more.pairs
     found.is_whole = found.is_whole and more.is_whole
     return found

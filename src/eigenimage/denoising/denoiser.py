@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ..core.arrays import Array, to_host
 from ..core.blocks import derive
 from ..core.stack import Stack
-from .boxes import Box, crops
+from .boxes import Box, Place, crops
 from .clipping import Clipping, find_clipping
 from .colour import Colours
 from .component import Component
@@ -19,6 +19,46 @@ from .masks import filled
 from .planning import Plan, make_plan
 from .survey import draw_sample, draw_sketch, mean_and_fixed, with_channels
 from .tiles import Floats, Mask
+
+
+@dataclass(frozen=True)
+class Measured:
+    """What is read of a stack before anything is chosen."""
+
+    runs: NDArray[Any]
+    places: list[Place]
+    count: int
+    clipping: Clipping | None
+    colours: Colours
+    mean: Floats
+    fixed: Mask
+    sketch: Floats
+
+    @classmethod
+    def of(cls, stack: Stack, sketched: bool = True) -> "Measured":
+        runs, places = draw_sample(stack)
+        clipping = find_clipping(runs)
+        if clipping:
+            runs = clipping.undo(runs)
+            stack = derive(stack, partial(_unclipped, clipping), dtype=runs.dtype)
+        mean, fixed = mean_and_fixed(stack)
+        colours = Colours.of(runs, mean, bool(stack.metadata.rgb))
+        sketch = draw_sketch(stack, mean, colours.unit) if sketched else mean[None][:0]
+        mean = mean.astype(colours.centre.dtype)
+        return cls(runs, places, len(stack), clipping, colours, mean, fixed, sketch)
+
+    def component(self, index: int) -> Component:
+        live = _live(crops(self.fixed[None], self.places))
+        return Component(
+            *_grey(self.colours, self.runs, index, live),
+            *_grey(self.colours, self.mean, index, _live(self.fixed)),
+            live,
+            self.places,
+            self.count,
+            lattice_step(self.runs) / self.colours.unit,
+            bool(self.clipping),
+            self.colours.of_changes(self.sketch, index),
+        )
 
 
 @dataclass(frozen=True)
@@ -31,35 +71,11 @@ class Denoiser:
 
     @classmethod
     def learn(cls, stack: Stack, sigma: float | None, most_frames: int) -> "Denoiser":
-        runs, places = draw_sample(stack)
-        clipping = find_clipping(runs)
-        if clipping:
-            runs = clipping.undo(runs)
-            stack = derive(stack, partial(_unclipped, clipping), dtype=runs.dtype)
-        mean, fixed = mean_and_fixed(stack)
-        colours = Colours.of(runs, mean, bool(stack.metadata.rgb))
-        sketch = draw_sketch(stack, mean, colours.unit)
-        step = lattice_step(runs) / colours.unit
-        live = _live(crops(fixed[None], places))
-        mean = mean.astype(colours.centre.dtype)
-
-        def plan(index: int) -> Plan | None:
-            sampled = _grey(colours, runs, index, live)
-            averaged = _grey(colours, mean, index, _live(fixed))
-            component = Component(
-                *sampled,
-                *averaged,
-                live,
-                places,
-                stack.shape[0],
-                step,
-                bool(clipping),
-                colours.of_changes(sketch, index),
-            )
-            return make_plan(component, sigma and sigma / colours.unit, most_frames)
-
-        plans = [plan(index) for index in range(runs.shape[-1])]
-        return cls(clipping, colours, plans, fixed)
+        found = Measured.of(stack)
+        sigma = sigma and sigma / found.colours.unit
+        channels = range(found.runs.shape[-1])
+        plans = [make_plan(found.component(index), sigma, most_frames) for index in channels]
+        return cls(found.clipping, found.colours, plans, found.fixed)
 
     @property
     def least_sigma(self) -> float:

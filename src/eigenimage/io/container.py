@@ -27,6 +27,10 @@ Member = tuple[str, NDArray[Any] | bytes]
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
 
 
+class NewerVersionError(ValueError):
+    """The file is sound, but for a later release."""
+
+
 def write_container(
     path: StrPath,
     kind: str,
@@ -146,7 +150,7 @@ class Container:
             raise self._damaged(f"{MANIFEST} is not JSON") from error
         match manifest:
             case {"version": int(version)} if version > VERSION:
-                raise ValueError(
+                raise NewerVersionError(
                     f"{self._label} has format version {version}, but this eigenimage reads "
                     f"up to version {VERSION}. Upgrade eigenimage."
                 )
@@ -205,13 +209,17 @@ def _write_archive(
             "directory": _directory_checksum(archive),
             "meta": dict(meta),
         }
-        text = json.dumps(manifest, separators=(",", ":"), default=lambda value: value.tolist())
-        if len(text) > MAX_MANIFEST_BYTES:
-            raise ValueError(
-                f"Names and labels take {len(text):,} bytes, but one file holds at most "
-                f"{MAX_MANIFEST_BYTES:,}. Split the stack."
-            )
-        archive.writestr(zipfile.ZipInfo(MANIFEST), text, zipfile.ZIP_DEFLATED, 9)
+        archive.writestr(zipfile.ZipInfo(MANIFEST), to_json(manifest), zipfile.ZIP_DEFLATED, 9)
+
+
+def to_json(fields: Mapping[str, Any]) -> str:
+    text = json.dumps(fields, separators=(",", ":"), default=lambda value: value.tolist())
+    if len(text) > MAX_MANIFEST_BYTES:
+        raise ValueError(
+            f"Names and labels take {len(text):,} bytes, but one file holds at most "
+            f"{MAX_MANIFEST_BYTES:,}. Split the stack."
+        )
+    return text
 
 
 def _write_array(archive: zipfile.ZipFile, name: str, array: NDArray[Any]) -> None:

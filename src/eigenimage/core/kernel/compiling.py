@@ -1,4 +1,4 @@
-"""Numba as the kernel uses it: nogil, cached, and saying when it compiles."""
+"""Numba as our loops use it: nogil, cached, and saying when it compiles."""
 
 import logging
 import zlib
@@ -13,22 +13,32 @@ from numba.core import event
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
+
+@cache
+def _checksum(folder: Path) -> int:
+    return zlib.crc32(b"".join(map(Path.read_bytes, sorted(folder.glob("*.py")))))
 
 
 def compiled(function: F) -> F:
     """Compile on the first call, for the dtypes of that call."""
     # Numba names its cache after the function, and notices changes only in the function's file.
-    function.__qualname__ += f"_{_SOURCES:08x}"
+    function.__qualname__ += f"_{_checksum(Path(function.__code__.co_filename).parent):08x}"
     dispatcher: Any = njit(nogil=True, error_model="numpy")(function)
-    with suppress(RuntimeError):  # no folder can be written, so each process compiles for itself
+    # Where no folder can be written, each process compiles for itself. Or nothing is compiled.
+    with suppress(RuntimeError, AttributeError):
         dispatcher.enable_caching()
     return cast(F, dispatcher)
 
 
+def inlined(function: F) -> F:
+    """A part of compiled functions, which costs no call. It can make no array."""
+    # Counting references to the arrays would take most of the time.
+    return cast(F, njit(error_model="numpy", forceinline=True, _nrt=False)(function))
+
+
 class _Announcer(event.Listener):  # type: ignore[misc]
     def on_start(self, started: Any) -> None:
-        if started.data["dispatcher"].py_func.__module__.startswith(__package__):
+        if started.data["dispatcher"].py_func.__module__.startswith("eigenimage."):
             _announce()
 
     def on_end(self, ended: Any) -> None:
@@ -38,7 +48,7 @@ class _Announcer(event.Listener):  # type: ignore[misc]
 @cache
 def _announce() -> None:
     logging.getLogger("eigenimage").warning(
-        "eigenimage is compiling its kernel for this CPU and type of pixel, which takes seconds."
+        "eigenimage is compiling its loops for this CPU and type of pixel, which takes seconds."
     )
 
 

@@ -1,4 +1,4 @@
-"""Integer planes as bytes.
+"""Decode the bands of format version 1, which docs/formats/compressed-1.md specifies.
 
 A coefficient is about as large as its parents, the coefficients one index lower in its tile. So
 planes are coded in waves of equal index sum, and each value joins the stream of those that were
@@ -8,18 +8,46 @@ expected to be as large. Most values are zero: a stream holds runs of zeros and 
 import math
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
-from .streams import Cursor, pack_numbers
-from .transform import Array, Shape
+from .scheme import Scheme
+from .streams import Cursor
+from .transform import FINENESS, Array, Shape, from_planes
 
 CLASSES = 25
 LEVELS = 26
 LARGEST = 2**30
 """Magnitudes stay below this."""
-_LOWEST_LEVEL = 8  # Rarer values do not pay for streams of their own.
+VERBATIM, TRANSFORMED, CORRECTED = range(3)
 _CAP = 511  # Keeps the sums of magnitudes within 16 bits.
+
+
+def decode_band(
+    cursor: Cursor, shape: Shape, background: Array, scheme: Scheme, correction_step: float
+) -> Array:
+    (form,), transform = cursor.take(1), scheme.transform
+    if form == VERBATIM:
+        return _read_verbatim(cursor, shape, scheme.dtype)
+    if form not in (TRANSFORMED, CORRECTED):
+        raise ValueError("a band is of no known form")
+    planes = decode_planes(cursor, transform.tile, transform.grid(shape))
+    values = np.multiply(transform.synthesise(planes, shape), scheme.step / FINENESS, dtype=float)
+    pixels = scheme.finished(values + background).astype(scheme.dtype)
+    if form == TRANSFORMED:
+        return pixels
+    corrections = from_planes(decode_planes(cursor, transform.tile, transform.grid(shape)), shape)
+    return scheme.finished(corrections * correction_step + pixels)
+
+
+def _read_verbatim(cursor: Cursor, shape: Shape, dtype: np.dtype[Any]) -> Array:
+    differences = cursor.numbers(math.prod(shape), below=256**dtype.itemsize)
+    bits = differences.cumsum(dtype=f"u{dtype.itemsize}").reshape(shape[3], *shape[:3])
+    pixels = np.moveaxis(bits != 0 if dtype.kind == "b" else bits.view(dtype), 0, 3)
+    if not np.isfinite(pixels).all():
+        raise ValueError("it holds NaN or infinity")
+    return pixels
 
 
 @lru_cache(16)
@@ -84,13 +112,6 @@ def _diagonals(plane: Array) -> Iterator[tuple[tuple[slice, slice], Array]]:
         yield np.s_[:, start:stop:stride], (left + above) >> 1
 
 
-def _predict(plane: Array) -> Array:
-    """Neighbouring tiles are about as bright: keep only what they do not foretell."""
-    bordered = np.pad(plane, [(0, 0), (1, 0), (1, 0)])
-    differences: Array = plane - ((bordered[:, 1:, :-1] + bordered[:, :-1, 1:]) >> 1)
-    return differences
-
-
 def _unpredict(differences: Array) -> Array:
     bordered = np.pad(differences.astype(np.int64), [(0, 0), (1, 0), (1, 0)])
     for diagonal, prediction in _diagonals(bordered):
@@ -98,43 +119,6 @@ def _unpredict(differences: Array) -> Array:
     if np.abs(bordered).max() >= LARGEST:
         raise ValueError("its coefficients are too large")
     return bordered[:, 1:, 1:]
-
-
-def encode_planes(planes: Array) -> bytes:
-    """Code whole numbers shaped (*tile, *grid), all smaller than LARGEST / 2."""
-    tile, grid = planes.shape[:4], planes.shape[4:]
-    values = planes.reshape(-1, *grid).astype(np.int32)
-    values[0] = _predict(values[0])
-    levels = _levels(values)
-    if not levels.any():
-        return pack_numbers(levels)
-    model = _Model(tile, grid, levels)
-    coded = np.concatenate(model.waves)
-    values = values[coded]
-    model.see(coded, values)
-    classes = model.classes(coded)
-    order = classes.argsort(kind="stable")
-    ordered = values.take(order)
-    places = np.flatnonzero(ordered != 0)
-    nonzero = ordered[places]
-    starts = _class_starts(classes, order)
-    bounds = places.searchsorted(starts)
-    parts = [pack_numbers(levels), pack_numbers(np.diff(bounds))]
-    runs, magnitudes = np.diff(places, prepend=-1) - 1, np.abs(nonzero) - 1
-    for start, low, high in zip(starts, bounds, bounds[1:], strict=False):
-        if low < high:
-            runs[low] = places[low] - start
-            parts.append(pack_numbers(runs[low:high]))
-            parts.append(pack_numbers(magnitudes[low:high]))
-    return b"".join([*parts, np.packbits(nonzero < 0).tobytes()])
-
-
-def _levels(values: Array) -> Array:
-    """For each plane, the logarithm of its mean magnitude, or 0 if it is empty."""
-    means = np.abs(values.reshape(len(values), -1)).sum(axis=1) / values[0].size
-    levels = np.frexp(2048 * means)[1].clip(_LOWEST_LEVEL, LEVELS - 2)
-    levels[0] = LEVELS - 1  # The first plane has no parents, and is like no other.
-    return np.where(means, levels, 0)
 
 
 def _class_starts(classes: Array, order: Array) -> Array:

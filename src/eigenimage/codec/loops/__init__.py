@@ -1,0 +1,1 @@
+"""The codec's compiled loops. Read `symbols.py` first: `pixels.py` and `coefficients.py` use it."""

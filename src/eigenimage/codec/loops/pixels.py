@@ -1,0 +1,295 @@
+"""Code each pixel by how far it lies from a weighted sum of those before it.
+
+Volumes are int32, shaped (frames, rows, columns), with a margin on every side but the last frame's.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.kernel.compiling import compiled, inlined
+from .symbols import UNIT_BITS, Array, Coder, Place, code, size_class
+
+MARGIN = 2
+NEAR = 3
+"""The first weights are for the two pixels to the left, and for the median of JPEG-LS."""
+OWN, MEAN, CHANNEL = range(3)
+_OWN = [(0, -1, 0), (0, -1, -1), (0, -1, 1), (0, -2, 0), (0, -1, -2), (0, -2, 1), (-1, 0, 0)]
+_OWN += [(-1, 0, -1), (-1, -1, 0), (-1, 0, 1), (-1, 1, 0), (-1, -1, -1), (-2, 0, 0)]
+_OTHER = [(0, 0, 0), (0, 0, -1), (0, -1, 0), (0, -1, -1), (0, 0, 1), (0, 1, 0)]
+TAPS = np.array([(which, *at) for which, all in enumerate([_OWN, _OTHER, _OTHER]) for at in all])
+"""Where the other weights look: in which image, and how many frames, rows and columns away."""
+MEAN_FINENESS = 16
+"""The mean image is given in so many parts of a unit."""
+HALF = 1 << UNIT_BITS - 1
+LARGEST = 2**30
+"""Pixels are from 0 to below this."""
+PLAIN, FLAT, STILL, DARK = range(4)
+GROUPS = DARK + 6
+
+
+class Predictor(NamedTuple):
+    weights: Array
+    """For most pixels, the first frame and first rows: the near ones, the taps', and a constant."""
+    has_flat: bool
+    """Whether a pixel whose neighbours are all alike is expected to be the same."""
+    has_still: bool
+    """Whether one whose neighbours have not changed since the last frame is expected not to."""
+    has_dark: bool
+    """Whether one that may well be 0 is coded as it is."""
+
+
+class Rows(NamedTuple):
+    """Working space: two images, and then one row of each thing that is worked out."""
+
+    errors: Array
+    """The size of each pixel's error, in this frame or else the last."""
+    usual: Array
+    """Sixteen times their running mean over the frames."""
+    sums: Array
+    sizes: Array
+    guesses: Array
+    centres: Array
+    groups: Array
+    kinds: Array
+    numbers: Array
+
+    @classmethod
+    def of(cls, volume: Array) -> "Rows":
+        errors, usual = np.zeros((2, *volume.shape[1:]), np.int32)
+        width = volume.shape[2] - 2 * MARGIN
+        floats, narrow = np.empty(width, np.float32), np.empty(width, np.int32)
+        return cls(errors, usual, floats, narrow, *np.zeros((5, width), np.int64))
+
+
+class Around(NamedTuple):
+    """A row, the one above it, and the same two a frame earlier."""
+
+    row: Array
+    above: Array
+    then: Array
+    above_then: Array
+
+
+MOST_ERROR = 2**22
+"""Larger errors count as this, so that their sums fit in 32 bits."""
+
+
+@compiled
+def code_pixels(
+    coder: Coder,
+    place: Place,
+    volume: Array,
+    mean: Array,
+    channel: Array,
+    how: Predictor,
+    rows: Rows,
+) -> Place:
+    return _code_frames(coder, place, volume, mean, channel, how, rows)
+
+
+@inlined
+def _code_frames(
+    coder: Coder,
+    place: Place,
+    volume: Array,
+    mean: Array,
+    channel: Array,
+    how: Predictor,
+    rows: Rows,
+) -> Place:
+    for t in range(MARGIN, len(volume)):
+        for y in range(MARGIN, volume.shape[1] - MARGIN):
+            weights, row = how.weights[2 if y == MARGIN else 1 if t == MARGIN else 0], volume[t, y]
+            row[0] = row[1] = volume[t, y - 1, MARGIN]
+            rows.sums.fill(weights[-1])
+            for tap in range(len(TAPS)):
+                if weights[NEAR + tap]:
+                    which, dt, dy, dx = TAPS[tap, 0], TAPS[tap, 1], TAPS[tap, 2], TAPS[tap, 3]
+                    image = (
+                        volume[t + dt] if which == OWN else mean if which == MEAN else channel[t]
+                    )
+                    weight = weights[NEAR + tap] / (MEAN_FINENESS if which == MEAN else 1)
+                    _add(rows.sums, np.float32(weight), image[y + dy, MARGIN + dx :])
+            _expect(rows, y, t == MARGIN)
+            around = Around(row, volume[t, y - 1], volume[t - 1, y], volume[t - 1, y - 1])
+            looks_left = (
+                how.has_flat or how.has_still or (weights[0] | weights[1] | weights[2]) != 0
+            )
+            if coder.is_decoding and looks_left:
+                place = _decode_in_turn(coder, place, around, rows.errors[y], weights, how, rows)
+            else:
+                place = _code_at_once(
+                    coder, place, around, rows.errors[y], weights, how, rows, looks_left
+                )
+            _remember(rows.usual[y], rows.errors[y], min(t - MARGIN, 3))
+            row[-1] = row[-2] = row[-1 - MARGIN]
+        _copy(volume[t, -MARGIN:], volume[t, -MARGIN - 1 :])
+        if t == MARGIN:
+            _copy(volume[t - 1], volume[t])
+    return place
+
+
+@inlined
+def _decode_in_turn(
+    coder: Coder,
+    place: Place,
+    around: Around,
+    errors: Array,
+    weights: Array,
+    how: Predictor,
+    rows: Rows,
+) -> Place:
+    left = far = around.row[0] + 0
+    last = earlier = errors[MARGIN] + 0
+    near = weights[0], weights[1], weights[2]
+    for x in range(len(rows.sums)):
+        guess = _guess(rows.sums[x], near, left, far, around.above[x + 2], around.above[x + 1])
+        group, centre = _centre(how, around, x, left, guess)
+        group, kind = _table(how, group, guess, rows.sizes[x] + 4 * last + 2 * earlier)
+        place, number = code(coder, place, group, kind, 0)
+        far, left = left, _pixel(number, group, centre, guess)
+        earlier, last = last, min(abs(left - centre), MOST_ERROR)
+        around.row[x + 2], errors[x + 2] = left, last
+    return place
+
+
+@inlined
+def _code_at_once(
+    coder: Coder,
+    place: Place,
+    around: Around,
+    errors: Array,
+    weights: Array,
+    how: Predictor,
+    rows: Rows,
+    looks_left: bool,
+) -> Place:
+    """The same in loops that vectorise, where no pixel has to wait for the one before it."""
+    row, above, width = around.row, around.above, len(rows.sums)
+    guesses, centres, groups, kinds, numbers = rows[4:]
+    errors[0] = errors[1] = errors[MARGIN]
+    near = weights[0], weights[1], weights[2]
+    for x in range(width):
+        guesses[x] = _guess(rows.sums[x], near, row[x + 1], row[x], above[x + 2], above[x + 1])
+    if how.has_flat or how.has_still:
+        for x in range(width):
+            groups[x], centres[x] = _centre(how, around, x, row[x + 1], guesses[x])
+    else:
+        for x in range(width):
+            groups[x], centres[x] = PLAIN, _nearest(guesses[x])
+    if looks_left:
+        _note_errors(errors, row, centres)
+        for x in range(width):
+            rows.sizes[x] += 4 * errors[x + 1] + 2 * errors[x]
+    for x in range(width):
+        size = rows.sizes[x] if looks_left else rows.sizes[x] + (rows.sizes[x] >> 2)
+        groups[x], kinds[x] = _table(how, groups[x], guesses[x], size)
+    if coder.is_decoding:
+        for x in range(width):
+            place, numbers[x] = code(coder, place, groups[x], kinds[x], 0)
+        for x in range(width):
+            row[x + 2] = _pixel(numbers[x], groups[x], centres[x], guesses[x])
+    else:
+        for x in range(width):
+            numbers[x] = _number(row[x + 2], groups[x], centres[x], guesses[x])
+        for x in range(width):
+            place, _ = code(coder, place, groups[x], kinds[x], numbers[x])
+    errors[0] = errors[1] = 0
+    _note_errors(errors, row, centres)
+    return place
+
+
+@inlined
+def _guess(
+    total: float, near: tuple[int, int, int], left: int, far: int, up: int, corner: int
+) -> int:
+    median = max(min(left, up), min(max(left, up), left + up - corner))
+    guess = int(total) + near[0] * left + near[1] * far + near[2] * median
+    return min(max(guess, 0), (LARGEST - 1) << UNIT_BITS)
+
+
+@inlined
+def _nearest(guess: int) -> int:
+    return guess + HALF >> UNIT_BITS
+
+
+@inlined
+def _centre(how: Predictor, around: Around, x: int, left: int, guess: int) -> tuple[int, int]:
+    """The group of tables, and the value that the pixel is expected to have."""
+    _, above, then, above_then = around
+    corner, up, right = above[x + 1], above[x + 2], above[x + 3]
+    if how.has_flat and (left == up) & (up == corner) & (up == right) & (
+        (up > 0) | (not how.has_dark)
+    ):
+        return FLAT, int(left)
+    if how.has_still:
+        is_same = (
+            (corner == above_then[x + 1]) & (up == above_then[x + 2]) & (right == above_then[x + 3])
+        )
+        if is_same & (left == then[x + 1]) & (left + up > 0):
+            return STILL, int(then[x + 2])
+    return PLAIN, _nearest(guess)
+
+
+@inlined
+def _table(how: Predictor, group: int, guess: int, size: int) -> tuple[int, int]:
+    """The group and the class, given 32 times the size of error to expect."""
+    expected = size << UNIT_BITS - 4
+    kind = size_class(expected)
+    if how.has_dark and (group == PLAIN) & (guess <= expected):
+        own = size_class(guess + (expected >> 3))
+        return DARK + min(kind - own + 1, GROUPS - DARK - 1), own
+    return group, kind
+
+
+@inlined
+def _number(pixel: int, group: int, centre: int, guess: int) -> int:
+    """Pixels are numbered outwards from the centre, starting on the side of the guess."""
+    gap = pixel - centre if guess & HALF else centre - pixel
+    return pixel if group >= DARK else gap << 1 ^ gap >> 63
+
+
+@inlined
+def _pixel(number: int, group: int, centre: int, guess: int) -> int:
+    gap = number >> 1 ^ -(number & 1)
+    return (
+        number if group >= DARK else centre + gap * ((guess >> UNIT_BITS - 2 & 2) - 1)
+    ) & LARGEST - 1
+
+
+@inlined
+def _note_errors(errors: Array, row: Array, centres: Array) -> None:
+    for x in range(len(centres)):
+        errors[x + 2] = min(abs(row[x + 2] - centres[x]), MOST_ERROR)
+
+
+@inlined
+def _add(sums: Array, weight: np.float32, values: Array) -> None:
+    for x in range(len(sums)):
+        sums[x] += weight * np.float32(values[x])
+
+
+@inlined
+def _expect(rows: Rows, y: int, is_first: bool) -> None:
+    """32 times the size of error to expect, but for what the pixels to the left will add."""
+    far, above, then = rows.errors[y - 2], rows.errors[y - 1], rows.errors[y]
+    usual, sizes = rows.usual[y], rows.sizes
+    for x in range(len(sizes)):
+        near = 2 * (2 * above[x + 2] + above[x + 1] + above[x + 3] + far[x + 2])
+        near += above[x] + above[x + 4]
+        past = 2 * then[x + 2] + then[x + 1] + then[x + 3] + (np.int32(10 * usual[x + 2]) >> 4)
+        sizes[x] = near + (near if is_first else past)
+
+
+@inlined
+def _remember(usual: Array, errors: Array, rate: int) -> None:
+    for x in range(len(usual)):
+        usual[x] += np.int32(16 * errors[x] - usual[x]) >> rate
+
+
+@inlined
+def _copy(target: Array, source: Array) -> None:
+    for y in range(len(target)):
+        for x in range(target.shape[1]):
+            target[y, x] = source[y, x]

@@ -1,0 +1,119 @@
+"""Add up the errors of regions, and cancel them. Bands are (frames, rows, columns, channels)."""
+
+import numpy as np
+
+from ...core.kernel.compiling import compiled, inlined
+from .instructions import bit_length
+from .symbols import Array
+
+BLOCK = 16
+ERROR, TOTAL, COUNT = range(3)
+
+
+@compiled
+def add_up(truth: Array, decoded: Array, is_dim: Array, by_block: Array, by_pixel: Array) -> None:
+    """One channel's ERROR, TOTAL and COUNT, where `truth` is not NaN.
+
+    `by_block` is (frames, rows, columns, 2, 3), for all of a block and for its dim part.
+    `by_pixel` is (3, rows, columns).
+    """
+    frames, rows, columns = truth.shape
+    sums = np.empty((2, 3, columns))
+    for t in range(frames):
+        for top in range(0, rows, BLOCK):
+            sums.fill(0)
+            _add_rows(truth[t], decoded[t], is_dim[t], top, sums, by_pixel)
+            _add_blocks(sums, by_block[t, top // BLOCK])
+
+
+@inlined
+def _add_rows(
+    truth: Array, decoded: Array, is_dim: Array, top: int, sums: Array, by_pixel: Array
+) -> None:
+    for y in range(top, min(top + BLOCK, len(truth))):
+        for kind in range(3):
+            every, dim, own = sums[0, kind], sums[1, kind], by_pixel[kind, y]
+            true, got, part = truth[y], decoded[y], is_dim[y]
+            for x in range(len(every)):
+                term = got[x] - true[x] if kind == ERROR else true[x] if kind == TOTAL else 1.0
+                term = term if true[x] == true[x] else 0.0
+                every[x] += term
+                own[x] += term
+                dim[x] += term if part[x] else 0.0
+
+
+@inlined
+def _add_blocks(sums: Array, blocks: Array) -> None:
+    for x in range(sums.shape[2]):
+        for part in range(2):
+            for kind in range(3):
+                blocks[np.uint64(x // BLOCK), part, kind] += sums[part, kind, x]
+
+
+@compiled
+def spread(
+    pixels: Array,
+    members: Array,
+    amounts: Array,
+    cell: tuple[int, ...],
+    low: float,
+    is_whole: bool,
+    seed: int,
+) -> None:
+    """Share each cell's amount among its members: by their light, or evenly if it is larger."""
+    frames, rows, columns, channels = pixels.shape
+    flat, due = pixels.ravel(), amounts.ravel()
+    places, owners, count = np.empty(flat.size, np.int32), np.empty(flat.size, np.int32), 0
+    light, counts, carried = np.zeros(due.size), np.zeros(due.size), np.zeros(due.size)
+    across = np.array(
+        [x // cell[2] * channels + c for x in range(columns) for c in range(channels)]
+    )
+    is_member = members.ravel()
+    for t in range(frames):
+        for y in range(rows):
+            first = (t // cell[0] * amounts.shape[1] + y // cell[1]) * amounts.shape[2] * channels
+            start = (t * rows + y) * len(across)
+            for x in range(len(across)):
+                place, owner = start + x, first + across[x]
+                if due[owner] and is_member[place]:
+                    places[count], owners[count], count = place, owner, count + 1
+                    light[owner] += flat[place] - low
+                    counts[owner] += 1
+    for turn in range(1 << bit_length(count)):
+        index = _scrambled(turn, count, seed)
+        if index < count:
+            place, owner = places[index], owners[index]
+            if due[owner] > light[owner]:
+                carried[owner] += due[owner] / counts[owner]
+            elif light[owner]:
+                carried[owner] += due[owner] * ((flat[place] - low) / light[owner])
+            share = np.rint(carried[owner]) if is_whole else carried[owner]
+            flat[place] += share
+            carried[owner] -= share
+
+
+@compiled
+def pick_errors(
+    errors: Array, owners: Array, due: Array, least: float, most: float, picked: Array
+) -> None:
+    """Mark errors in a scrambled order, until each owner's make up its due.
+
+    Each is of at least a size, and at most some times what is still due.
+    """
+    for turn in range(1 << bit_length(len(errors))):
+        index = _scrambled(turn, len(errors), len(errors))
+        if index < len(errors) and not picked[index]:
+            error, owner = errors[index], owners[index]
+            if least <= abs(error) < most * abs(due[owner]) and error * due[owner] > 0:
+                due[owner] -= error
+                picked[index] = True
+
+
+@inlined
+def _scrambled(turn: int, count: int, seed: int) -> int:
+    """A permutation of the numbers with as many bits as `count`."""
+    bits = bit_length(count)
+    for _ in range(3):
+        turn = (turn + seed) * 0x2C9277B5 & (1 << bits) - 1
+        turn ^= turn >> bits // 2 + 1
+    return turn

@@ -1,0 +1,94 @@
+"""Choose how to code a stack without loss: which forms to try, and whether with a mean image."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.arrays import to_host
+from ..core.threads import map_threads
+from .learning import identity
+from .lossless import FORMS, PCO, PREDICTED, RANKED, SHUFFLED_ZSTD, ZSTD, encode_as
+from .sample import FEWEST_VALUES, Sample
+from .scheme import Promise, Scheme
+from .survey import Survey
+from .transform import Array
+from .tuning import MEAN_STEP, Design, Tuner
+
+FEW_VALUES = 2**18
+"""In a smaller stack every form is tried on every band."""
+CLOSE = {PREDICTED: 1.1, RANKED: 1.1, PCO: 1.01, ZSTD: 1.15, SHUFFLED_ZSTD: 1.15}
+"""A form is tried if it is within this of the best on the sample, which flatters the libraries, but
+where Zstandard has only a quick try."""
+QUICK_LEVEL = 3
+STEP_IN_SIGMAS = math.sqrt(12)
+"""The best mean image is as far off as its own noise."""
+COMMON = 8
+"""Times that a value is sampled, so that its neighbour would have been seen too."""
+
+
+class Plan(NamedTuple):
+    scheme: Scheme
+    promise: Promise
+    size: float
+    """About."""
+
+
+def plan_lossless(found: Survey) -> Plan:
+    count, values = len(found.stack), math.prod(found.stack.shape)
+    channels = (*found.stack.shape, 1)[3]
+    if not found.can_lose:
+        bare = Scheme(found.dtype, 0, 0, 0, identity((1, 1, 1, channels)), 0)
+        return Plan(bare, Promise(forms=(PCO, ZSTD, SHUFFLED_ZSTD)), 0)
+    tuner = Tuner(found, FEWEST_VALUES, whole=found.whole)
+    pixels, means, run, _ = tuner.sample
+    own = RANKED if _has_voids(pixels, found.whole) else PREDICTED
+    # A tile's depth keeps a run of images in one chunk.
+    deep = identity((run, 1, 1, channels))
+    plain = Scheme(found.dtype, float(found.low), float(found.high), 0, deep, 0, whole=found.whole)
+    tries = [(form, plain) for form in (own, PCO, ZSTD, SHUFFLED_ZSTD)[: 3 + (pixels.itemsize > 1)]]
+    if means is not None and count > 2 and (own == RANKED or found.whole):
+        sigma = float(np.std((pixels - means.repeat(run, axis=0)) / found.span)) * found.span
+        scheme = tuner.scheme(STEP_IN_SIGMAS / MEAN_STEP * sigma, Design(lapped=False))
+        transform = replace(scheme.transform, bases=(deep.bases[0], *scheme.transform.bases[1:]))
+        tries.insert(0, (own, replace(scheme, step=0, transform=transform)))
+    patches = _side_by_side(pixels, tuner.sample)
+
+    def size(attempt: tuple[int, Scheme]) -> float:
+        form, scheme = attempt
+        mean_size, background = tuner.background(scheme)
+        if scheme.mean_step:
+            background = _side_by_side(background, tuner.sample)[:1]
+        data = encode_as(form, patches, background, scheme, QUICK_LEVEL)
+        return (len(data) or math.inf) / pixels.size * values + mean_size
+
+    sizes = map_threads(size, tries)
+    best, (_, scheme) = min(sizes), tries[sizes.index(min(sizes))]
+    forms = {form for (form, _), own in zip(tries, sizes, strict=True) if own <= CLOSE[form] * best}
+    forms |= set(FORMS) if values <= FEW_VALUES else _finding_repeats(found, plain, best / values)
+    return Plan(scheme, Promise(forms=tuple(sorted(forms))), best)
+
+
+def _side_by_side(patches: Array, sample: Sample) -> Array:
+    """The sample's runs as one, of wider images."""
+    return np.concat(np.split(patches, len(patches) // sample.run), axis=2)
+
+
+def _finding_repeats(found: Survey, scheme: Scheme, bytes_a_value: float) -> set[int]:
+    """Zstandard, if some images as they lie in memory repeat more than the sample's patches."""
+    count, image = len(found.stack), math.prod(found.stack.shape[1:])
+    span = slice(count // 2, min(count, count // 2 + max(1, FEW_VALUES // image)))
+    some = to_host(found.stack.source.read(span)).ravel()
+    some = some[max(0, len(some) - FEW_VALUES) // 2 :][:FEW_VALUES]
+    size = len(encode_as(ZSTD, some, some, scheme, level=1))
+    return {ZSTD} if size < CLOSE[ZSTD] * bytes_a_value * len(some) else set()
+
+
+def _has_voids(pixels: Array, is_whole: bool) -> bool:
+    """Whether many values never occur between those that are common."""
+    values, counts = np.unique(pixels.ravel()[::3], return_counts=True)
+    if not is_whole:
+        return bool(len(values) < counts.sum() / 4)
+    steps = np.diff(values.astype(float))[np.minimum(counts[:-1], counts[1:]) > COMMON]
+    return bool(np.count_nonzero(steps > 1) > len(steps) / 10)

@@ -1,0 +1,28 @@
+"""The error that a stack's own noise allows, by the denoiser's model of it."""
+
+from ..denoising.variances import measure_variances
+from .scheme import Curve, Promise
+from .survey import Survey
+
+MARGIN = 0.99
+"""Of the fraction that is asked for, since a user's bands of brightness are not ours."""
+STEEPEST = 30
+"""The curve's last slope over its first. Darker, quieter pixels are fixed one by one."""
+FINEST_ERROR = 0.5
+"""So are whole numbers that may err by less: finer steps would cost more."""
+
+
+def noise_limits(found: Survey, fraction: float) -> tuple[Curve, Promise] | None:
+    """The curve that evens the noise out, and the error allowed. None if a channel has no noise."""
+    curve, allowed, low = [], [], float(found.low)
+    for line in measure_variances(found.stack):
+        darkest, brightest = line.at(low), line.at(float(found.high))
+        if not brightest > 0:
+            return None
+        floor = max(darkest, brightest / STEEPEST**2)
+        if line.gain and found.whole:
+            floor = max(floor, (FINEST_ERROR / fraction) ** 2)
+        start = low + (floor - darkest) / line.gain if line.gain else low
+        curve.append((floor**0.5, line.gain / 4, start))
+        allowed.append(((MARGIN * fraction) ** 2 * darkest, (MARGIN * fraction) ** 2 * line.gain))
+    return tuple(curve), Promise(allowed=tuple(allowed))

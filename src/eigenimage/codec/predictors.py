@@ -1,0 +1,106 @@
+"""Learn how to foretell a volume's pixels, from a sample of them."""
+
+import numpy as np
+
+from .loops.pixels import CHANNEL, MARGIN, MEAN, MEAN_FINENESS, NEAR, OWN, TAPS, Predictor
+from .loops.symbols import UNIT_BITS
+from .transform import Array
+
+WEIGHTS = NEAR + len(TAPS) + 1
+ONE = 2**UNIT_BITS
+SAMPLES = 3000
+"""Weights from so many pixels cost 0.01 bits a pixel more than the best."""
+FEWEST_SAMPLES = 128
+FEWEST_PIXELS = 2000
+"""Fewer would not repay weights of their own."""
+BITS_A_WEIGHT = 16
+BITS_FOR_SPEED, MANY_PIXELS = 0.03, 2**18
+"""So many bits a pixel are given up for speed, in a volume of so many."""
+LEFT, MEDIAN, UP, CORNER, RIGHT = 0, 2, 3, 4, 5
+THEN, THEN_LEFT, THEN_UP = 9, 10, 11
+"""Places among the weights."""
+COMMON = 0.01
+"""A rarer kind of pixel is not worth its test."""
+
+
+def inside(volume: Array) -> Array:
+    return volume[MARGIN:, MARGIN:-MARGIN, MARGIN:-MARGIN]
+
+
+def fit_predictor(volume: Array, mean: Array, channel: Array) -> Predictor:
+    frames, rows, columns = inside(volume).shape
+    boxes = [((1, frames), (1, rows)), ((0, 1), (1, rows)), ((0, frames), (0, 1))]
+    counts = np.array([(t[1] - t[0]) * (y[1] - y[0]) * columns for t, y in boxes])
+    most = np.clip(counts.sum() // 32, 4 * FEWEST_SAMPLES, SAMPLES) * np.sqrt(counts / counts.sum())
+    sizes = np.minimum(counts, most.astype(int)) * (
+        (counts >= FEWEST_PIXELS) | (counts == counts.max())
+    )
+    low, high = np.repeat([(*box, (0, columns)) for box in boxes], sizes, axis=0).T
+    t, y, x = MARGIN + (low + np.random.default_rng(0).random(low.shape) * (high - low)).astype(int)
+    near, pixels = _neighbours(volume, mean, channel, t, y, x), volume[t, y, x]
+    is_flat = (near[[LEFT, UP, CORNER]] == near[RIGHT]).all(axis=0)
+    is_still = (near[[LEFT, UP]] == near[[THEN_LEFT, THEN_UP]]).all(axis=0) & ~is_flat
+    has_flat = _mostly(pixels == near[LEFT], is_flat)
+    has_still = _mostly(pixels == near[THEN], is_still)
+    needed = ~(has_flat & is_flat & (pixels > 0) | has_still & is_still)
+    weights = np.zeros((len(boxes), WEIGHTS), np.int64)
+    weights[:, MEDIAN], worth_hurrying = ONE, counts[0] >= MANY_PIXELS and frames >= 8
+    for kind, own in enumerate(np.split(np.arange(len(pixels)), sizes.cumsum()[:-1])):
+        if len(used := own[needed[own]]) >= min(FEWEST_SAMPLES, counts.sum() // 2) > WEIGHTS:
+            may_hurry = not (kind or has_flat or has_still) and worth_hurrying
+            worth = counts[kind] * len(used) / len(own)
+            weights[kind] = _least_error(near[:, used], pixels[used], worth, may_hurry)
+    return Predictor(weights, has_flat, has_still, bool(np.mean(pixels == 0) > 5 * COMMON))
+
+
+def _mostly(is_right: Array, is_tried: Array) -> bool:
+    return bool(is_tried.mean() > COMMON and is_right[is_tried].mean() > 0.6)
+
+
+def _neighbours(volume: Array, mean: Array, channel: Array, t: Array, y: Array, x: Array) -> Array:
+    """What each weight multiplies at these pixels, but roughly at the edges: (weights, pixels)."""
+    which, dt, dy, dx = np.vstack([(OWN, 0, 0, -1), (OWN, 0, 0, -2), TAPS]).T[..., None]
+    _, rows, columns = volume.shape
+    down = np.minimum(y + dy, rows - MARGIN - 1) - ((x + dx < MARGIN) & (which != MEAN))
+    places = down * columns + (x + dx).clip(MARGIN, columns - MARGIN - 1)
+    places += (which != MEAN) * rows * columns * np.maximum(t + dt, MARGIN - (t == MARGIN))
+    found = np.zeros(places.shape)
+    for kind, source in (OWN, volume), (MEAN, mean), (CHANNEL, channel):
+        if len(source):
+            found[which[:, 0] == kind] = source.take(places[which[:, 0] == kind])
+    found[which[:, 0] == MEAN] /= MEAN_FINENESS
+    left, up, corner = found[[LEFT, UP - 1, CORNER - 1]]
+    median = np.clip(left + up - corner, np.minimum(left, up), np.maximum(left, up))
+    return np.insert(found, MEDIAN, median, axis=0)
+
+
+def _least_error(near: Array, pixels: Array, count: float, may_hurry: bool) -> Array:
+    """Weights for about the least absolute error, by reweighted least squares."""
+    terms = np.vstack([near, np.ones(len(pixels)), pixels])
+    centre = terms.mean(axis=1) * (np.arange(len(terms)) != WEIGHTS - 1)
+    terms -= centre[:, None]
+    # The first trust is by the neighbours' roughness, and later by the errors.
+    errors = np.abs(near[[LEFT, CORNER, RIGHT]] - near[UP]).mean(axis=0)
+    for _ in range(2):
+        trust = 1 / (errors + 0.5 * errors.mean() + 0.3)
+        gram = (terms * (trust := trust / trust.mean())) @ terms.T
+        inverse = np.linalg.inv(
+            ridge := gram[:-1, :-1] + np.diag(1e-7 * gram.diagonal()[:-1] + 0.01)
+        )
+        weights = inverse @ gram[:-1, -1]
+        errors = np.abs(terms[-1] - weights @ terms[:-1])
+    # A weight stays if it saves more bits than it takes, and is not there by chance.
+    spread = trust @ errors**2 + 1e-9
+    gains = weights**2 / inverse.diagonal() / spread
+    is_kept = (gains * count / np.log(4) > BITS_A_WEIGHT) & (gains * len(pixels) > 2)
+    # Without the pixels to the left, a row is decoded twice as fast.
+    saved = weights[:NEAR] @ np.linalg.solve(inverse[:NEAR, :NEAR], weights[:NEAR]) / spread
+    if may_hurry and saved / np.log(4) < BITS_FOR_SPEED:
+        is_kept[:NEAR], gains[:NEAR] = False, 0
+    kept = np.union1d(np.flatnonzero(is_kept), [WEIGHTS - 1, gains.argmax()])
+    whole = np.zeros(WEIGHTS)
+    whole[kept] = np.linalg.solve(ridge[np.ix_(kept, kept)], gram[kept, -1]) * ONE
+    # Rounding their running sum keeps their total, on which bright pixels depend.
+    whole[:-1] = np.diff(np.rint(whole[:-1].clip(-7 * ONE, 7 * ONE).cumsum()), prepend=0)
+    whole[-1] += ONE * centre[-1] - whole[:-1] @ centre[:-2]
+    return np.asarray(np.rint(whole.clip(-(2**46), 2**46)))

@@ -1,0 +1,168 @@
+"""What a lab would measure from a decoded stack: sums, traces, and errors beside the noise."""
+
+import numpy as np
+import pytest
+from codec.made_up import photons, scene, square, true_psnr
+from numpy.testing import assert_array_equal
+from scipy.ndimage import gaussian_filter
+
+from eigenimage import compress, decompress, read_stack
+
+LOSSY = [{"psnr": 35}, {"ratio": 25}, {"max_error": 2}, {"max_error": 20}, {"noise_fraction": 1}]
+each_goal = pytest.mark.parametrize("goal", LOSSY, ids=str)
+
+
+def round_trip(images, path, **goal):
+    return compress(images, path, overwrite=True, **goal), decompress(path)
+
+
+def assert_sum_survives(counts, decoded, region):
+    """To 1 %, or to the noise of so many photons."""
+    total = counts[region].sum(dtype=float)
+    assert abs(decoded[region].sum(dtype=float) - total) <= max(0.01 * total, 3 * total**0.5)
+
+
+@pytest.mark.parametrize("goal", [{"psnr": 20}, {"ratio": 30}, *LOSSY[2:]], ids=str)
+@pytest.mark.parametrize("rate", [0.02, 0.6, 1.5])
+def test_dim_counts_keep_their_total_and_its_course_in_time(rate, goal, path):
+    counts = photons(rate * np.linspace(0.5, 1.5, 64)[:, None, None] * np.ones((64, 64)))
+    result, decoded = round_trip(counts, path, **goal)
+    assert abs(result.bias) < 0.01
+    assert result.bias == pytest.approx(decoded.sum() / counts.sum() - 1, abs=1e-6)
+    for region in np.s_[:8], np.s_[37], np.s_[:, 5:30, 41:60], np.s_[50:, :32]:
+        assert_sum_survives(counts, decoded, region)
+
+
+@each_goal
+@pytest.mark.parametrize("kind", ["still", "soft", "moving", "floats", "pedestal"])
+def test_a_dim_background_beside_a_bright_object_keeps_its_light(kind, goal, path):
+    rates, _ = square(1000.0, 0.1, speed=kind == "moving")
+    rates = gaussian_filter(rates, (0, 1, 1)) if kind == "soft" else rates
+    counts = photons(rates)
+    gain, offset = {"floats": (np.float32(0.37), 0), "pedestal": (1, 100)}.get(kind, (1, 0))
+    decoded = (round_trip(counts * gain + offset, path, **goal)[1] - float(offset)) / gain
+    for region in rates < 0.2, rates > 500, np.s_[:, 32:], np.s_[:48, :10]:
+        assert_sum_survives(counts, decoded, region)
+
+
+@each_goal
+def test_black_stays_black(goal, path):
+    rates, is_inside = square(300, 0)
+    assert not round_trip(photons(rates), path, **goal)[1][~is_inside].mean() > 0.01
+
+
+@pytest.mark.parametrize("bound", [1, 2, 5])
+def test_two_photon_counts_keep_their_sums(bound, data, path):
+    counts = read_stack(data / "two-photon.h5")[:]
+    decoded = round_trip(counts, path, max_error=bound)[1]
+    assert np.abs(decoded - counts.astype(int)).max() <= bound
+    assert decoded.mean(axis=(0, 1, 2)) == pytest.approx(counts.mean(axis=(0, 1, 2)), rel=0.01)
+
+
+MOVIE = photons(100 + 400 * scene(48, 40, 40, drift=3), "i2")
+RANDOM = np.random.default_rng(1)
+SPOILT = {
+    "one hot pixel": (np.s_[7, 3, 3], 32767),
+    "a dead pixel": (np.s_[:, 9, 9], -32768),
+    "detector gaps": (np.s_[:, 18:23], 32767),
+    "many hot pixels": (
+        np.s_[:, RANDOM.integers(40, size=12), RANDOM.integers(40, size=12)],
+        RANDOM.integers(4000, 30000, 12),
+    ),
+    "a cosmic ray": (np.s_[5, 10:12, 20:28], RANDOM.integers(4000, 30000, (2, 8))),
+}
+
+
+@pytest.mark.parametrize("goal", [{"psnr": 40}, {"ratio": 8}, {"noise_fraction": 0.5}], ids=str)
+@pytest.mark.parametrize("name", SPOILT)
+def test_outliers_are_kept_exactly_and_cost_the_rest_nothing(name, goal, path):
+    (places, values), spoilt = SPOILT[name], MOVIE.copy()
+    spoilt[places] = values
+    is_usual = spoilt == MOVIE
+    usual, (result, decoded) = round_trip(MOVIE, path, **goal)[0], round_trip(spoilt, path, **goal)
+    assert_array_equal(decoded[places], spoilt[places])
+    assert (usual.outliers, result.outliers) == (0, np.sum(~is_usual))
+    assert true_psnr(MOVIE[is_usual], decoded[is_usual]) == pytest.approx(result.psnr, abs=1e-4)
+    assert result.psnr > usual.psnr - 1
+
+
+@pytest.mark.parametrize(
+    "images",
+    [
+        photons(np.full((200, 64, 64), 0.05)),
+        photons(square(1000, 0.1, side=96)[0]),
+        RANDOM.exponential(size=(200, 64, 64)) * (RANDOM.random((200, 64, 64)) < 0.05),
+    ],
+    ids=["sparse", "small and bright", "pulses"],
+)
+def test_long_tails_and_bright_objects_are_no_outliers(images, path):
+    result = compress(images, path, psnr=40)
+    assert (result.outliers, result.data_range) == (0, np.ptp(images))
+
+
+@pytest.mark.parametrize("goal", [{"max_error": 0}, *LOSSY], ids=str)
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_nan_and_infinity_survive(dtype, goal, path):
+    images = MOVIE.astype(dtype)
+    images[3, 4, :4] = special = np.array([np.nan, np.inf, -np.inf, -0.0], dtype)
+    decoded = round_trip(images, path, **goal)[1]
+    assert decoded[3, 4, :3].tobytes() == special[:3].tobytes()
+    assert np.isfinite(decoded).sum() == images.size - 3
+    assert (decoded.tobytes() == images.tobytes()) == (goal == {"max_error": 0})
+
+
+def test_outliers_stay_out_of_a_mask(path):
+    images = np.ma.masked_array(MOVIE.copy(), MOVIE % 50 == 0)
+    images[7, 3, 3] = 32767
+    decoded = round_trip(images, path, psnr=40)[1]
+    assert_array_equal(decoded.mask, images.mask)
+    assert decoded[7, 3, 3] == 32767
+
+
+@pytest.mark.parametrize("fraction", [0.25, 0.5, 1])
+@pytest.mark.parametrize("dtype", ["u2", "f4"])
+def test_the_error_is_a_fraction_of_the_noise_at_every_brightness(fraction, dtype, path):
+    rates = np.geomspace(2, 2000, 64) * np.ones((64, 48, 1))
+    rates = np.stack([rates, rates[..., ::-1] / 3 + 5], axis=-1)
+    gains = np.array([2, 5])
+    images = (RANDOM.normal(100, 3, rates.shape) + gains * photons(rates)).astype(dtype)
+    result, decoded = round_trip(images, path, noise_fraction=fraction)
+    errors = (decoded - images.astype(float)) / np.sqrt(9 + gains**2 * rates)
+    by_brightness = errors.reshape(-1, 8, 8, 2).std(axis=(0, 2))
+    assert by_brightness.max() < 1.05 * fraction
+    assert np.median(by_brightness) > 0.8 * fraction
+    assert result.note is None
+
+
+def test_a_stack_with_no_noise_loses_nothing(path):
+    images = gaussian_filter(scene(), (0, 2, 2))
+    result, decoded = round_trip(images, path, noise_fraction=0.5)
+    assert_array_equal(decoded, images)
+    assert "no noise" in result.note
+
+
+def test_cell_traces_survive_half_the_noise(data, path):
+    movie = read_stack(data / "calcium.tif")[:]
+    exact = compress(movie, path, max_error=0).bytes
+    result, decoded = round_trip(movie, path, noise_fraction=0.5)
+    assert exact / result.bytes > 3.5
+    activity = gaussian_filter(movie.astype(float), (2, 1, 1)).std(axis=0)
+    rows, columns = np.ogrid[:64, :64]
+    for _ in range(20):
+        y, x = np.unravel_index(activity.argmax(), activity.shape)
+        distances = np.hypot(rows - y, columns - x)
+        before, after = (each[:, distances <= 2].mean(axis=1) for each in (movie, decoded))
+        assert np.corrcoef(before, after)[0, 1] > 0.995
+        assert after.max() == pytest.approx(before.max(), rel=0.05)
+        activity[distances <= 4] = 0
+
+
+@pytest.mark.parametrize("goal", [{"max_error": 0}, *LOSSY], ids=str)
+def test_all_metadata_survives(goal, path, tmp_path):
+    np.save(tmp_path / "a.npy", MOVIE.reshape(8, 3, 2, 40, 40))
+    stack = read_stack(tmp_path / "a.npy", axes="tzchw").annotated(
+        pixel_size=(0.5, 0.25), origin=(1, 2), channel_names=["α", "b"], labels=range(24)
+    )
+    compress(stack, path, **goal)
+    assert read_stack(path).metadata.notes.keys() == stack.metadata.notes.keys()
+    np.testing.assert_equal(read_stack(path).metadata.notes, stack.metadata.notes)
