@@ -95,7 +95,7 @@ def _open(path: StrPath, layout: Layout) -> Stack:
         with Container(path) as container:
             if container.kind != "compressed":
                 raise ValueError(f"{path} is a {container.kind} file, not a stack of images.")
-    from .codec import open_compressed
+    from .codec.reading import open_compressed
 
     return open_compressed(path)
 

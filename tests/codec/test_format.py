@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from eigenimage import compress, decompress, read_stack
-from eigenimage.codec import lossless_plan, predictors
+from eigenimage.codec import lossless, lossless_plan, predictors
 from eigenimage.codec.planes import decode_planes, encode_planes
 from eigenimage.codec.predictive import decode_array, encode_array
 from eigenimage.codec.streams import Cursor
@@ -88,7 +88,7 @@ def test_the_specification_gives_the_same_bits(images, goal, path):
 )
 def test_the_specification_reads_each_lossless_form(form, images, path, small_bands, monkeypatch):
     monkeypatch.setattr(lossless_plan, "FORMS", [form])
-    monkeypatch.setattr(lossless_plan, "CLOSE", dict.fromkeys(range(6), 0))
+    monkeypatch.setattr(lossless, "LEAST_REPEATS", 1)
     compress(images, path, max_error=0)
     forms = set()
     assert images.tobytes() == decompress(path).tobytes()

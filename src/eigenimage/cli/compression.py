@@ -67,7 +67,7 @@ def decompress(
     as_json: Json = False,
 ) -> None:
     """Write a compressed file's images as a folder or a stack."""
-    from ..codec import open_compressed
+    from ..codec.reading import open_compressed
     from ..io.writing import write_stack
 
     stack = open_compressed(file)

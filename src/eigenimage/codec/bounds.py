@@ -16,11 +16,13 @@ from .transform import Array, peak
 
 Remedy = Callable[[Family, Excess], None]
 
-SPREADING_ROUNDS, FIXING_ROUNDS = 5, 40
+SPREADING_ROUNDS, FIXING_ROUNDS = 3, 40
 SLACK = 1 / 0.7
 """Mending one family disturbs the others, so after the first round sums within 1 % may stay."""
 DIM_ERRORS = 1.5
 """Times the largest error."""
+VOID, VOID_STRIDE = 8, 7
+"""Objects are so many times as bright as any of the background, in one pixel of so many."""
 BANDS_AN_OCTAVE = 2
 """Of brightness, in each of which the error is held to the noise."""
 AMOUNT_FINENESS = 4
@@ -39,8 +41,9 @@ def correction_step(max_error: float, scheme: Scheme) -> float:
     return 2 * max(0, max_error - rounding - float(kind.smallest_subnormal))
 
 
-def _settle(regions: Regions, families: list[Family], mend: Remedy, rounds: int) -> bool:
+def _settle(regions: Regions, mend: Remedy, rounds: int) -> bool:
     """Mend one family after another, until none is off."""
+    families = list(regions.families())
     for turn in range(rounds):
         is_settled = True
         for family in families:
@@ -51,6 +54,14 @@ def _settle(regions: Regions, families: list[Family], mend: Remedy, rounds: int)
         if is_settled:
             return True
     return False
+
+
+def _beyond_void(truth: Array, low: float, error: float) -> float:
+    """How far above `low` the objects start, if a void parts them from a dim background."""
+    heights = truth.ravel()[::VOID_STRIDE] - low
+    dim, bright = heights[heights < error / 2], heights[heights >= error / 2]
+    is_parted = dim.any() and len(bright) and bright.min() > VOID * max(dim.max(), error / 16)
+    return float(bright.min()) / 2 if is_parted else math.inf
 
 
 def _enough(errors: Array, dues: list[tuple[Array, Array]]) -> Array:
@@ -94,19 +105,22 @@ class Mender:
             step = correction_step(bound, self._scheme)
             self._add(Amendment(np.rint(self._errors / -step), step))
         # Clipping and rounding bias what is dark, and all that is decodes to below this.
-        self.dim_limit = self._scheme.low + DIM_ERRORS * peak(self._errors)
+        low, largest = self._scheme.low, peak(self._errors)
+        bright = _beyond_void(self._truth, low, largest)
+        self.dim_limit = low + min(DIM_ERRORS * largest, bright)
         self._dim = self._decoded < self.dim_limit
         regions = Regions(self._truth, self._decoded, self._dim, self._scheme)
-        families = list(regions.families())
         # Spreading an amount over a cell is cheap, but could move a pixel past its bound.
-        is_settled = bound == math.inf and _settle(
-            regions, families, self._spread, SPREADING_ROUNDS
-        )
+        is_settled = bound == math.inf and _settle(regions, self._spread, SPREADING_ROUNDS)
         if self._promise.allowed and self._fix_noise():
-            regions.measure()
             is_settled = False
-        if not is_settled:
-            is_settled = _settle(regions, families, self._fix_sums, FIXING_ROUNDS)
+        if self._promise.kept_error < 1:
+            self._fix_largest(np.arange(self._truth.size), 1 - self._promise.kept_error)
+        if not is_settled or bright < math.inf:
+            # Single pixels can be fixed by where the background really is.
+            self._dim = self._truth < low + bright if bright < math.inf else self._dim
+            regions = Regions(self._truth, self._decoded, self._dim, self._scheme)
+            is_settled = _settle(regions, self._fix_sums, FIXING_ROUNDS)
         if self._fixes:
             self.amendments.append(Amendment(self._fixes[1], self._unit))
         if not is_settled or any(peak(a.amounts) >= LARGEST // 2 for a in self.amendments):
@@ -164,14 +178,18 @@ class Mender:
             heights = (brightness - self._scheme.low) / self._scheme.least_slope
             kinds = (BANDS_AN_OCTAVE * np.log2(1 + heights.clip(min=0))).astype(int)
             kinds = np.broadcast_to(kinds * len(floor) + np.arange(len(floor)), truth.shape).ravel()
-            squares = np.square(self._errors).ravel()
-            over = np.bincount(kinds, squares - allowed.ravel())
+            squares = np.bincount(kinds, np.square(self._errors).ravel())
+            over = squares - np.bincount(kinds, allowed.ravel())
             for kind in np.flatnonzero(over > 0):
-                places = np.flatnonzero((kinds == kind) & (squares > 0))
-                places = places[np.argsort(-squares[places], kind="stable")]
-                self._fix(places[: squares[places].cumsum().searchsorted(over[kind]) + 1])
+                self._fix_largest(np.flatnonzero(kinds == kind), over[kind] / squares[kind])
                 is_changed = True
         return is_changed
+
+    def _fix_largest(self, places: Array, share: float) -> None:
+        """Take away this share of the squared error at these places."""
+        squares = np.nan_to_num(self._decoded.take(places) - self._truth.take(places)) ** 2
+        order = np.argsort(-squares, kind="stable")[: np.count_nonzero(squares)]
+        self._fix(places[order[: squares[order].cumsum().searchsorted(share * squares.sum()) + 1]])
 
     def _fix(self, places: Array) -> None:
         """Bring these pixels to the truth, or for floats as near as a unit."""

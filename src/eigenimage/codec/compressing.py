@@ -12,9 +12,9 @@ from ..core.threads import single_blas_thread
 from ..io.atomic import check_output
 from ..io.paths import StrPath
 from ..io.writing import names_a_stack
-from . import goals, header
+from . import header
+from .result import Compression
 from .survey import survey
-from .writing import Compression, Writer
 
 
 def compress(
@@ -57,6 +57,9 @@ def compress(
             f"{path} would be in eigenimage's own format, not that one. End it in .eig."
         )
     check_output(path, overwrite=overwrite, inputs=stack.metadata.files)
+    from . import goals
+    from .writing import Writer
+
     with single_blas_thread():
         found = survey(on_host(held_if_small(stack)), is_lossy=max_error != 0)
         peak = data_range or fixed_range(found.dtype) or found.span

@@ -11,11 +11,12 @@ from .forecast import Forecast
 from .lossless_plan import plan_lossless
 from .noise import noise_limits
 from .passes import Steer, Tally
+from .result import Compression
 from .scheme import Promise, Scheme
 from .search import Search
 from .steering import Steering
 from .tuning import Tuner
-from .writing import Compression, Writer
+from .writing import Writer
 
 WINDOW = 0.1
 """The decibels that a PSNR may have to spare."""
@@ -23,6 +24,10 @@ MARGIN = 1e-4
 """Kept from both ends of the window, so that no other way of summing errors falls outside."""
 DECIBELS_PER_LOG_SIZE = 5.0
 """Puts sizes on the scale of PSNRs: the window is then 2 % of a size."""
+NEAR = 1.05
+"""Steps this factor apart show the slope."""
+MOST_SHORT = 2
+"""Decibels."""
 COARSE_STEPS = 1 / 16, 1 / 4, 1, 4
 """As shares of the range."""
 BEST_LOSSLESS_RATIO = 20
@@ -85,12 +90,18 @@ def to_psnr(writer: Writer, psnr: float) -> Compression:
         guess = 4.5 * writer.data_range * 10 ** (-psnr / 20)
         search = Search(guess, tuner.finest, tuner.coarsest, aim=0.45 * WINDOW)
         _search(writer, tuner, search, spare, attempt)
+        short = {step: over for step, over in search.tried.items() if -MOST_SHORT < over < 0}
+        # Where the curve jumps over the window, fix single pixels of a file that falls just short.
+        for step in sorted(short, key=short.__getitem__, reverse=True)[:4]:
+            if not writer.written:
+                promise = Promise(kept_error=10 ** ((short[step] - search.aim / 2) / 10))
+                writer.write(tuner.scheme(step), lambda r: _in_window(r.psnr - psnr), promise)
         if writer.written:
             return writer.written
         if enough := {step: over for step, over in search.tried.items() if 0 <= over < math.inf}:
             step = min(enough, key=lambda step: (enough[step], -step))
-            is_coarsest = step == tuner.coarsest
-            writer.write(_smallest(writer, tuner, psnr) if is_coarsest else tuner.scheme(step))
+            is_coarse = step > writer.found.span
+            writer.write(_smallest(writer, tuner, psnr) if is_coarse else tuner.scheme(step))
     result = writer.written or without_loss(writer)
     reached = "loses nothing" if result.psnr == math.inf else f"reaches {result.psnr:.2f} dB"
     note = f"The file {reached}: nothing closer to {psnr:g} dB was found for these images."
@@ -191,7 +202,8 @@ def _search(
     miss = attempt(tuner.scheme(search.step), steering.next_step) - search.aim
     if writer.written:
         return
-    search.shift(miss, steering.mean_step)
+    near = on_forecast(steering.mean_step / NEAR) - on_forecast(steering.mean_step * NEAR)
+    search.shift(miss, steering.mean_step, -near / math.log(NEAR**2))
     # Small stacks have ragged curves, and cheap passes.
     affordable = 2**24 // math.prod(writer.found.stack.shape)
-    search.run(on_file, within=0, tries=min(max(12, affordable), 60))
+    search.run(on_file, within=0, tries=min(max(8, affordable), 30))

@@ -1,7 +1,7 @@
 """A band without loss: foretold by our own model, or by a library where that does better."""
 
 import struct
-from collections.abc import Iterable
+from collections.abc import Collection
 
 import imagecodecs
 import numpy as np
@@ -18,13 +18,22 @@ PREDICTED, RANKED, PCO, ZSTD, SHUFFLED_ZSTD = FORMS = 1, 2, 3, 4, 5
 """RANKED is PREDICTED on each value's rank among those that occur, for counts times a gain."""
 ZSTD_LEVEL = 12
 """Blosc's default comes to 9."""
+LEAST_REPEATS, MOST_COMPARED = 0.1, 1024
 MOST_RANKS = 2**16
 
 
-def encode(pixels: Array, background: Array, scheme: Scheme, forms: Iterable[int]) -> bytes:
+def encode(pixels: Array, background: Array, scheme: Scheme, forms: Collection[int]) -> bytes:
     """In the shortest of these forms."""
+    forms = sorted({*forms, ZSTD}) if _has_repeats(pixels) else forms
     found = [data for form in forms if (data := encode_as(form, pixels, background, scheme))]
-    return min(found, key=len) if found else encode(pixels, background, scheme, [PCO])
+    return min(found, key=len) if found else encode_as(PCO, pixels, background, scheme)
+
+
+def _has_repeats(pixels: Array) -> bool:
+    """Whether images come back later, which no sample shows. It goes by their middle rows."""
+    rows = pixels[:MOST_COMPARED, pixels.shape[1] // 2]
+    rows = rows[1:][(rows[1:] != rows[:-1]).any(axis=(1, 2))]
+    return len({row.tobytes() for row in rows}) < (1 - LEAST_REPEATS) * len(rows)
 
 
 def encode_as(

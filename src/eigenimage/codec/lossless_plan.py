@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import to_host
 from ..core.threads import map_threads
 from .learning import identity
-from .lossless import FORMS, PCO, PREDICTED, RANKED, SHUFFLED_ZSTD, ZSTD, encode_as
+from .lossless import FORMS, PCO, PREDICTED, RANKED, SHUFFLED_ZSTD, ZSTD, ZSTD_LEVEL, encode_as
 from .sample import FEWEST_VALUES, Sample
 from .scheme import Promise, Scheme
 from .survey import Survey
@@ -18,10 +17,10 @@ from .tuning import MEAN_STEP, Design, Tuner
 
 FEW_VALUES = 2**18
 """In a smaller stack every form is tried on every band."""
-CLOSE = {PREDICTED: 1.1, RANKED: 1.1, PCO: 1.01, ZSTD: 1.15, SHUFFLED_ZSTD: 1.15}
-"""A form is tried if it is within this of the best on the sample, which flatters the libraries, but
-where Zstandard has only a quick try."""
-QUICK_LEVEL = 3
+CLOSE = {PREDICTED: 1.1, RANKED: 1.1, PCO: 1.01, ZSTD: 1.01, SHUFFLED_ZSTD: 1.01}
+"""A form is tried if it is within this of the best on the sample, which flatters the libraries."""
+QUICK_LEVEL, QUICK_SHORTFALL = 3, 1.2
+"""Zstandard has a quick try first, which may be so much larger."""
 STEP_IN_SIGMAS = math.sqrt(12)
 """The best mean image is as far off as its own noise."""
 COMMON = 8
@@ -55,34 +54,28 @@ def plan_lossless(found: Survey) -> Plan:
         tries.insert(0, (own, replace(scheme, step=0, transform=transform)))
     patches = _side_by_side(pixels, tuner.sample)
 
-    def size(attempt: tuple[int, Scheme]) -> float:
+    def size(attempt: tuple[int, Scheme], level: int = QUICK_LEVEL) -> float:
         form, scheme = attempt
         mean_size, background = tuner.background(scheme)
         if scheme.mean_step:
             background = _side_by_side(background, tuner.sample)[:1]
-        data = encode_as(form, patches, background, scheme, QUICK_LEVEL)
+        data = encode_as(form, patches, background, scheme, level)
         return (len(data) or math.inf) / pixels.size * values + mean_size
 
     sizes = map_threads(size, tries)
+    for index, (form, _) in enumerate(tries):
+        if form >= ZSTD and sizes[index] < QUICK_SHORTFALL * min(sizes):
+            sizes[index] = size(tries[index], ZSTD_LEVEL)
     best, (_, scheme) = min(sizes), tries[sizes.index(min(sizes))]
     forms = {form for (form, _), own in zip(tries, sizes, strict=True) if own <= CLOSE[form] * best}
-    forms |= set(FORMS) if values <= FEW_VALUES else _finding_repeats(found, plain, best / values)
-    return Plan(scheme, Promise(forms=tuple(sorted(forms))), best)
+    return Plan(
+        scheme, Promise(forms=FORMS if values <= FEW_VALUES else tuple(sorted(forms))), best
+    )
 
 
 def _side_by_side(patches: Array, sample: Sample) -> Array:
     """The sample's runs as one, of wider images."""
     return np.concat(np.split(patches, len(patches) // sample.run), axis=2)
-
-
-def _finding_repeats(found: Survey, scheme: Scheme, bytes_a_value: float) -> set[int]:
-    """Zstandard, if some images as they lie in memory repeat more than the sample's patches."""
-    count, image = len(found.stack), math.prod(found.stack.shape[1:])
-    span = slice(count // 2, min(count, count // 2 + max(1, FEW_VALUES // image)))
-    some = to_host(found.stack.source.read(span)).ravel()
-    some = some[max(0, len(some) - FEW_VALUES) // 2 :][:FEW_VALUES]
-    size = len(encode_as(ZSTD, some, some, scheme, level=1))
-    return {ZSTD} if size < CLOSE[ZSTD] * bytes_a_value * len(some) else set()
 
 
 def _has_voids(pixels: Array, is_whole: bool) -> bool:

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, cast, overload
+from typing import Any, cast
 
 import numpy as np
 
 from ..core.gaps import Gaps
 from ..core.metadata import Axis, Metadata
-from ..core.missing import as_given
 from ..core.sources import Source
 from ..core.stack import Stack
 from ..core.threads import map_threads, single_blas_thread
@@ -192,23 +191,3 @@ def open_compressed(path: StrPath) -> Stack:
         return stack
     mask = Guarded(_Mask(source), as_path(path), stamps)
     return stack.annotated(missing=mask, is_masked_array=source.missing == "array")
-
-
-@overload
-def decompress(path: StrPath) -> Array: ...
-@overload
-def decompress(path: StrPath, output: StrPath, *, overwrite: bool = False) -> None: ...
-def decompress(
-    path: StrPath, output: StrPath | None = None, *, overwrite: bool = False
-) -> Array | None:
-    """Stream a compressed file's images to `output`, in any format that `write_stack` writes.
-
-    Without `output`, return them as one array.
-    """
-    stack = open_compressed(path)
-    if output is None:
-        return as_given(stack[:], stack)
-    from ..io.writing import write_stack
-
-    write_stack(output, stack, overwrite=overwrite)
-    return None

@@ -74,6 +74,8 @@ class Promise:
     max_error: float = math.inf
     allowed: tuple[tuple[float, float], ...] = ()
     """For each channel, the error's largest variance at `low`, and its growth with the pixel."""
+    kept_error: float = 1
+    """The share of the squared error that may stay."""
     forms: tuple[int, ...] = ()
     """The ways to code without loss that are worth trying."""
 

@@ -28,7 +28,7 @@ class Search:
 
     def run(self, measure: Callable[[float], float], within: float, tries: int = 12) -> None:
         """Measure until a result is close to the aim, and leave `step` at the best next guess."""
-        self.tried, self.slope = {}, min(max(self.slope, 1.5 * USUAL_SLOPE), USUAL_SLOPE / 2)
+        self.tried, self.slope = {}, min(max(self.slope, 2 * USUAL_SLOPE), USUAL_SLOPE / 2)
         self._move(self.step)
         while len(self.tried) < tries and self.step not in self.tried:
             found = self.tried[self.step] = measure(self.step)
@@ -36,10 +36,11 @@ class Search:
             if abs(found - self.aim) <= within:
                 return
 
-    def shift(self, miss: float, step: float) -> None:
+    def shift(self, miss: float, step: float, slope: float) -> None:
         """Go on from a step at which another measure missed the aim by so much."""
-        if math.isfinite(miss):
-            self._move(step * math.exp(min(max(-miss / USUAL_SLOPE, -1), 1)))
+        if math.isfinite(miss) and slope < 0:
+            self.slope = slope
+            self._move(step * math.exp(min(max(-miss / slope, -0.5), 0.5)))
 
     def _move(self, step: float) -> None:
         self.step = min(max(step, self.finest), self.coarsest)

@@ -23,7 +23,7 @@ FINEST = 2**-20
 """The least step, as a share of the range: float32 and 30-bit coefficients go no further."""
 MANY_IMAGES = 64
 """From here on a mean image costs too little to count."""
-MEAN_STEP = 1.1
+MEAN_STEP = 1.0
 """Over the root of the count, in steps: its error is repeated in every image that leaves it."""
 UNDERSHOOT, MUCH_BLACK = 0.2, 0.1
 """Where more than this share is black, it saves 5 to 15 % on MRI, digits and objects."""
