@@ -8,6 +8,7 @@ import numpy as np
 
 from ..core.gaps import Gaps
 from .amendments import Amendment
+from .background import find_background
 from .loops.pixels import LARGEST
 from .loops.sums import pick_errors
 from .regions import FEWEST_FRAMES, Excess, Family, Regions
@@ -21,8 +22,6 @@ SLACK = 1 / 0.7
 """Mending one family disturbs the others, so after the first round sums within 1 % may stay."""
 DIM_ERRORS = 1.5
 """Times the largest error."""
-VOID, VOID_STRIDE = 8, 7
-"""Objects are so many times as bright as any of the background, in one pixel of so many."""
 BANDS_AN_OCTAVE = 2
 """Of brightness, in each of which the error is held to the noise."""
 AMOUNT_FINENESS = 4
@@ -54,14 +53,6 @@ def _settle(regions: Regions, mend: Remedy, rounds: int) -> bool:
         if is_settled:
             return True
     return False
-
-
-def _beyond_void(truth: Array, low: float, error: float) -> float:
-    """How far above `low` the objects start, if a void parts them from a dim background."""
-    heights = truth.ravel()[::VOID_STRIDE] - low
-    dim, bright = heights[heights < error / 2], heights[heights >= error / 2]
-    is_parted = dim.any() and len(bright) and bright.min() > VOID * max(dim.max(), error / 16)
-    return float(bright.min()) / 2 if is_parted else math.inf
 
 
 def _enough(errors: Array, dues: list[tuple[Array, Array]]) -> Array:
@@ -106,8 +97,10 @@ class Mender:
             self._add(Amendment(np.rint(self._errors / -step), step))
         # Clipping and rounding bias what is dark, and all that is decodes to below this.
         low, largest = self._scheme.low, peak(self._errors)
-        bright = _beyond_void(self._truth, low, largest)
-        self.dim_limit = low + min(DIM_ERRORS * largest, bright)
+        background = find_background(self._truth, low, largest)
+        self.dim_limit = low + min(
+            DIM_ERRORS * largest, background.level if background else math.inf
+        )
         self._dim = self._decoded < self.dim_limit
         regions = Regions(self._truth, self._decoded, self._dim, self._scheme)
         # Spreading an amount over a cell is cheap, but could move a pixel past its bound.
@@ -116,9 +109,9 @@ class Mender:
             is_settled = False
         if self._promise.kept_error < 1:
             self._fix_largest(np.arange(self._truth.size), 1 - self._promise.kept_error)
-        if not is_settled or bright < math.inf:
+        if not is_settled or background:
             # Single pixels can be fixed by where the background really is.
-            self._dim = self._truth < low + bright if bright < math.inf else self._dim
+            self._dim = background.mask if background else self._dim
             regions = Regions(self._truth, self._decoded, self._dim, self._scheme)
             is_settled = _settle(regions, self._fix_sums, FIXING_ROUNDS)
         if self._fixes:
