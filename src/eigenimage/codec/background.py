@@ -1,6 +1,5 @@
 """Find a dim background that has light of its own, however the objects over it move."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -28,9 +27,9 @@ def find_background(truth: Array, low: float, error: float) -> Background | None
     """One that errors of this size could drown. Exact black has no light to keep."""
     heights = truth.ravel()[::STRIDE] - low
     dim, bright = heights[heights < error / 2], heights[heights >= error / 2]
-    if not (dim.any() and len(bright)):
+    if not len(bright):
         return None
-    if bright.min() > VOID * max(dim.max(), error / 16):
+    if dim.any() and bright.min() > VOID * max(dim.max(), error / 16):
         return Background(truth < low + bright.min() / 2, bright.min() / 2)
     for level in error * np.array(LEVELS):
         lit = np.count_nonzero((heights > 0) & (heights < level / 3))
@@ -39,6 +38,6 @@ def find_background(truth: Array, low: float, error: float) -> Background | None
             from scipy.ndimage import binary_erosion
 
             # Away from the skirts of soft objects, whose light would hide its bias.
-            inside = binary_erosion(truth < low + level, np.ones((1, 3, 3, 1)), border_value=1)
-            return Background(inside, math.inf)
+            inside = binary_erosion(truth < low + level, np.ones((1, 3, 3, 1), bool), border_value=1)
+            return Background(inside, max(level, error / 4))
     return None

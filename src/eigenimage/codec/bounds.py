@@ -109,10 +109,10 @@ class Mender:
             is_settled = False
         if self._promise.kept_error < 1:
             self._fix_largest(np.arange(self._truth.size), 1 - self._promise.kept_error)
-        if not is_settled or background:
-            # Single pixels can be fixed by where the background really is.
-            self._dim = background.mask if background else self._dim
-            regions = Regions(self._truth, self._decoded, self._dim, self._scheme)
+        # Single pixels can be fixed by where the background really is, too.
+        for dim in [self._dim] * (not is_settled) + ([background.mask] if background else []):
+            self._dim = dim
+            regions = Regions(self._truth, self._decoded, dim, self._scheme)
             is_settled = _settle(regions, self._fix_sums, FIXING_ROUNDS)
         if self._fixes:
             self.amendments.append(Amendment(self._fixes[1], self._unit))
