@@ -137,29 +137,49 @@ def print_errors(name, images, labels, k):
     print()
 
 
-def print_unknowns(people, k):
-    """Enroll some of ORL, and ask about their other images and about ten people left out."""
+def print_unknowns(name, images, labels, enrolled, k, draws):
+    """Enroll k images of some labels, and ask about their other images and about the others'."""
     shares = []
-    for seed in range(50):
-        order = np.random.default_rng(seed).permutation(40)
-        strangers, members = np.isin(PERSON, order[:10]), np.isin(PERSON, order[-people:])
-        known = training(PERSON, k, seed) & members
-        found = Recognizer().fit(orl()[known], PERSON[known]).identify(orl())
-        labels = np.array([-1 if each.label is None else each.label for each in found])
+    for seed in range(100, 100 + draws):
+        rng = np.random.default_rng(seed)
+        members = np.isin(labels, rng.permutation(np.unique(labels))[:enrolled])
+        known = training(labels, k, seed) & members
+        if name == "COIL-20, every 30°":
+            known = (np.arange(len(labels)) % 6 == seed % 6) & members
+        asked = [
+            rng.permutation(np.flatnonzero(each))[:300] for each in (~members, members & ~known)
+        ]
+        people = Recognizer().fit(images[known], labels[known])
+        strangers, named = ([x.label for x in people.identify(images[rows])] for rows in asked)
+        right = np.mean(np.array(named, object) == labels[asked[1]])
         shares.append(
-            [np.mean(labels[strangers] >= 0), np.mean((labels == PERSON)[members & ~known])]
+            [np.mean([x is not None for x in strangers]), right, people.members_named_ or np.nan]
         )
-    (named, right), worst = np.mean(shares, axis=0), np.max(shares, axis=0)[0]
-    print(f"{people} people × {k}: strangers {named:.1%} (worst {worst:.0%}), members {right:.1%}")
+    (named, right, expected), worst = np.mean(shares, axis=0), np.max(shares, axis=0)[0]
+    promised = "" if np.isnan(expected) else f"{expected:.0%}"
+    print(f"{name}, {enrolled} × {k} | {named:.1%} | {worst:.0%} | {right:.1%} | {promised}")
 
 
-if __name__ == "__main__":
+def main():
     from scipy.io import loadmat
 
     yale, coil = (loadmat(data(name)) for name in ("YaleB_32X32.mat", "COIL20.mat"))
+    yale = yale["X"].transpose(2, 0, 1), yale["Y"].ravel()
+    coil = coil["X"].reshape(-1, 32, 32).mT, coil["Y"].ravel()
+    for name, stack, *size in [
+        ("ORL", (orl(), PERSON), 30, 5, 30),
+        ("Yale B", yale, 28, 10, 10),
+        ("COIL-20, every 30°", coil, 15, 12, 40),
+        ("MNIST", mnist(), 8, 50, 10),
+        *(("ORL", (orl(), PERSON), people, 5, 30) for people in (10, 5, 4, 2, 1)),
+        ("ORL", (orl(), PERSON), 30, 1, 20),
+    ]:
+        print_unknowns(name, *stack, *size)
     print_errors("ORL", orl(), PERSON, 5)
-    print_errors("Yale B", yale["X"].transpose(2, 0, 1), yale["Y"].ravel(), 10)
-    print_errors("COIL-20", coil["X"].reshape(-1, 32, 32).mT, coil["Y"].ravel(), 8)
+    print_errors("Yale B", *yale, 10)
+    print_errors("COIL-20", *coil, 8)
     print_errors("MNIST", *mnist(), 10)
-    for people, k in ((30, 5), (10, 5), (5, 5), (30, 1)):
-        print_unknowns(people, k)
+
+
+if __name__ == "__main__":
+    main()

@@ -11,6 +11,7 @@ from .estimators.methods import Eigenfaces as Eigenfaces
 from .estimators.methods import Eigenimage as Eigenimage
 from .estimators.methods import TwoDPCA as TwoDPCA
 from .estimators.methods import TwoStage as TwoStage
+from .estimators.outliers import OutlierDetector as OutlierDetector
 from .estimators.recognizer import Recognizer as Recognizer
 from .evaluation.comparison import compare as compare
 from .files import read_stack as read_stack

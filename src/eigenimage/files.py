@@ -25,6 +25,8 @@ def read_stack(
     path: StrPath | Sequence[Any],
     *,
     labels: StrPath | None = None,
+    label_level: int | None = None,
+    label_pattern: str | None = None,
     frames: slice | None = None,
     mask: StrPath | ArrayLike | None = None,
     resize: tuple[int, int] | None = None,
@@ -40,6 +42,8 @@ def read_stack(
         path: where the images are, or a list of the parts of one recording. In a folder, each
             subfolder is a label.
         labels: a file with one label a line, or a CSV of file and label.
+        label_level: take the labels from this level of folders: 1 is the outermost.
+        label_pattern: take them from each file's name, by a regular expression's first group.
         frames: the range to take: of the times in a hyperstack, and otherwise of the images.
         mask: an image, or one for each image, that is zero (black, False) where pixels are missing.
         resize: the height and width to give every image.
@@ -53,6 +57,8 @@ def read_stack(
     """
     if not isinstance(frames, slice | None):
         raise ValueError(f"frames takes a range such as slice(0, 500), not {frames!r}.")
+    if sum(each is not None for each in (labels, label_level, label_pattern)) > 1:
+        raise ValueError("Take the labels from one of a file, a folder level and a pattern.")
     layout = Layout(key, axes, image_shape, sparse, Preparation(resize, grey))
     stack = _open(path, layout) if isinstance(path, str | os.PathLike) else _open_all(path, layout)
     stack = prepare(stack, layout.preparation).annotated(preparation=layout.preparation)
@@ -62,6 +68,10 @@ def read_stack(
         file = as_path(labels)
         found = read_labels(file, len(stack), stack.names)
         stack = stack.annotated(labels=found, files=(*stack.metadata.files, file.absolute()))
+    if label_level is not None or label_pattern is not None:
+        from .io.name_labels import labels_from_names
+
+        stack = stack.annotated(labels=labels_from_names(stack.names, label_level, label_pattern))
     if mask is not None:
         stack = masked(stack, mask)
     return stack if frames is None else with_frames(stack, frames)

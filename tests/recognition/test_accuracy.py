@@ -58,15 +58,18 @@ def test_the_papers_classifier(orl, method, distance, percent):
     assert 100 * people.score(orl[~FIRST_FIVE], PERSON[~FIRST_FIVE]) == pytest.approx(percent)
 
 
-@pytest.mark.parametrize("quarter", range(4))
 @pytest.mark.parametrize("copies", [1, 2])
-def test_strangers_are_unknown_and_members_named(orl, quarter, copies):
-    strangers = quarter == PERSON // 10
-    enrolled, later = np.flatnonzero(FIRST_FIVE & ~strangers), ~FIRST_FIVE & ~strangers
-    people = Recognizer().fit(orl[enrolled.repeat(copies)], PERSON[enrolled.repeat(copies)])
-    labels = np.array([found.label for found in people.identify(orl)])
-    assert np.mean([label is not None for label in labels[strangers]]) <= 0.05
-    assert np.mean(labels[later] == PERSON[later]) >= 0.8
+def test_strangers_are_unknown_and_members_named(orl, copies):
+    let_in, named = [], []
+    for seed in range(8):
+        strangers = np.isin(PERSON, np.random.default_rng(seed).permutation(40)[:10])
+        enrolled, later = np.flatnonzero(FIRST_FIVE & ~strangers), ~FIRST_FIVE & ~strangers
+        people = Recognizer().fit(orl[enrolled.repeat(copies)], PERSON[enrolled.repeat(copies)])
+        labels = np.array([found.label for found in people.identify(orl)])
+        let_in += [label is not None for label in labels[strangers]]
+        named += list(labels[later] == PERSON[later])
+    assert np.mean(let_in) <= 0.02
+    assert np.mean(named) >= 0.88
 
 
 def test_one_person_under_two_labels_leaves_the_others_known(orl):

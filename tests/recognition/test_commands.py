@@ -70,7 +70,7 @@ def test_numbers_stay_numbers(run, home, members):
 
 
 def test_a_small_gallery_says_so(run, home):
-    assert "too small" in run("enroll", "g", "newcomer", "--label", "new").err
+    assert "too small" in run("enroll", "g", "newcomer/0.png", "--label", "new").err
     outcome = run("identify", "g", "probes", "--json")
     assert labels(outcome) == [None] * 3
     assert "too small" in outcome.err

@@ -96,7 +96,7 @@ def test_one_image_under_two_labels_leaves_the_threshold(members, method):
 
 
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize(("count", "shots"), [(1, 1), (1, 4), (2, 1), (4, 5), (8, 1)])
+@pytest.mark.parametrize(("count", "shots"), [(1, 1), (1, 2), (2, 1), (8, 1)])
 def test_a_small_gallery_says_so_and_names_only_copies(people, method, count, shots):
     gallery = Recognizer(method).fit(
         people[:count, :shots].reshape(-1, 24, 20), np.arange(count).repeat(shots)

@@ -15,7 +15,7 @@ import typer
 from ..core import kernel
 from ..core.progress import tracker
 from ..io.paths import as_path
-from . import comparison, compression, denoising, gallery, info, models, papers
+from . import comparison, compression, denoising, gallery, info, models, papers, screening
 from .output import message, progress_bar
 
 app = typer.Typer(
@@ -53,6 +53,10 @@ for command in (
     gallery.enroll,
     gallery.identify,
     gallery.remove,
+    gallery.rename,
+    gallery.labels,
+    screening.outliers,
+    screening.similar,
     compression.compress,
     compression.decompress,
     denoising.denoise,

@@ -1,7 +1,9 @@
 """The commands that keep a gallery and ask it who is who."""
 
+import re
 import unicodedata
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from itertools import chain, starmap
@@ -20,19 +22,23 @@ if TYPE_CHECKING:
 GalleryPath = Annotated[
     Path, Argument(metavar="GALLERY", callback=not_a_folder, help="The gallery's file.")
 ]
+LABELS_SHOWN = 12
 _say_waiting = partial(message, "Waiting for another command that is changing this gallery.")
 
 
 @reads_stack
 def enroll(
     path: GalleryPath,
-    stack: StackPaths,
+    stack: Annotated[
+        list[Path] | None,
+        Argument(metavar="[STACK...]", help="The images; none to change the rate."),
+    ] = None,
     label: Annotated[
         str | None, Option(metavar="NAME", help="One label for all these images.")
     ] = None,
     false_accept_rate: Annotated[
         float | None,
-        Option(metavar="SHARE", help="The share of strangers to name; at first 0.005."),
+        Option(metavar="SHARE", help="The share of strangers to name; at first 0.01."),
     ] = None,
     as_json: Json = False,
     *,
@@ -46,6 +52,10 @@ def enroll(
 
     if label is not None and (read.labels or not label.strip()):
         raise ValueError("--label takes a name, and cannot go with --labels.")
+    if not stack:
+        if false_accept_rate is None:
+            raise ValueError("Give the images to enroll, or a new --false-accept-rate.")
+        return _report({}, _changed(path, lambda old: old.at_rate(false_accept_rate))[1], as_json)
     check_output(path, overwrite=True, inputs=stack)
     check_replaceable(path, KIND)  # before a lock file is left beside it
     with locked(path, _say_waiting), spinner():
@@ -59,23 +69,64 @@ def enroll(
         if false_accept_rate is not None:
             gallery = replace(gallery, false_accept_rate=false_accept_rate)
         save_gallery(gallery, path, images.metadata.files)
-    _report({"enrolled": len(images)}, gallery, as_json)
+    before = old.counts if old else {}
+    added = {label: n - before.get(label, 0) for label, n in gallery.counts.items()}
+    grown = [str(label) for label, count in added.items() if count]
+    shown = grown if as_json or len(grown) <= LABELS_SHOWN else [*grown[:LABELS_SHOWN], "…"]
+    return _report({"enrolled": sum(added.values()), "as": shown or None}, gallery, as_json)
 
 
 def remove(
     path: GalleryPath,
-    labels: Annotated[list[str], Argument(metavar="LABEL...", help="Whom to forget.")],
+    labels: Annotated[
+        list[str] | None, Argument(metavar="[LABEL...]", help="Whom to forget.")
+    ] = None,
+    image: Annotated[
+        list[str] | None, Option(metavar="NAME", help="One image, as `identify` calls it; or #N.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Take every image of these labels out of a gallery."""
+    """Take labels, or single images, out of a gallery."""
+    if not (labels or image):
+        raise ValueError("Give the labels to remove, or an --image.")
+    images = [int(name[1:]) if re.fullmatch(r"#\d+", name) else name for name in image or ()]
+    old, new = _changed(
+        path, lambda old: old.without(*_as_enrolled(labels or (), old), images=images)
+    )
+    _report({"removed": len(old.labels) - len(new.labels)}, new, as_json)
+
+
+def rename(
+    path: GalleryPath,
+    old: Annotated[str, Argument(metavar="OLD", help="The label to change.")],
+    new: Annotated[str, Argument(metavar="NEW", help="Its new name, or a label to merge it into.")],
+    as_json: Json = False,
+) -> None:
+    """Change a label, or merge it into another."""
+    if not new.strip():
+        raise ValueError("The new label is blank.")
+    before, after = _changed(
+        path, lambda gallery: gallery.renamed(*_as_enrolled([old, new], gallery))
+    )
+    _report({"merged": len(after.counts) < len(before.counts)}, after, as_json)
+
+
+def labels(path: GalleryPath, as_json: Json = False) -> None:
+    """List a gallery's labels, and how many images each has."""
+    from ..recognition.storage import load_gallery
+
+    counts = load_gallery(path).counts.items()
+    print_table(({"label": label, "images": count} for label, count in counts), as_json)
+
+
+def _changed(path: Path, change: Callable[["Gallery"], "Gallery"]) -> tuple["Gallery", "Gallery"]:
+    """The gallery before and after."""
     from ..recognition.storage import load_gallery, locked, save_gallery
 
     path.stat()  # so that a mistyped name leaves no lock file behind
     with locked(path, _say_waiting), spinner():
-        old = load_gallery(path)
-        gallery = old.without(*_as_enrolled(labels, old))
-        save_gallery(gallery, path)
-    _report({"removed": len(old.labels) - len(gallery.labels)}, gallery, as_json)
+        save_gallery(new := change(old := load_gallery(path)), path)
+    return old, new
 
 
 @reads_stack
@@ -100,6 +151,11 @@ def identify(
     images = read(stack, gallery.preparation)
     with placed(images, None, device) as images:
         found = gallery.identifying(images, top, threshold)
+        tally = Counter[str]()
+        if images.labels is not None:
+            found = map(
+                partial(_tallied, tally, gallery), _as_enrolled(images.labels, gallery), found
+            )
         if threshold is None and gallery.threshold is None:
             message(TOO_SMALL)
         answers = zip(images.names or map("#{}".format, range(len(images))), found, strict=True)
@@ -108,6 +164,33 @@ def identify(
         else:
             lines = chain.from_iterable(starmap(_lines, answers))
             print_table(lines, formats={"distance": ".4f"})
+    _sum_up(tally)
+
+
+def _sum_up(tally: Counter[str]) -> None:
+    if members := tally["right"] + tally["wrong"] + tally["unknown"]:
+        share = {kind: f"{tally[kind] / members:.1%}" for kind in ("right", "wrong", "nearest")}
+        message(
+            f"Of {members:,} images of members, {share['right']} were named rightly and "
+            f"{share['wrong']} wrongly; {share['nearest']} are nearest to their own label."
+        )
+    if strangers := tally["stranger"]:
+        share_named = tally["let in"] / strangers
+        message(f"Of {strangers:,} images of other labels, {share_named:.1%} were named.")
+
+
+def _tallied(
+    tally: Counter[str], gallery: "Gallery", label: Any, answer: "Identification"
+) -> "Identification":
+    if label in gallery.counts:
+        tally[
+            "unknown" if answer.label is None else "right" if answer.label == label else "wrong"
+        ] += 1
+        tally["nearest"] += answer.candidates[0].label == label
+    else:
+        tally["stranger"] += 1
+        tally["let in"] += answer.label is not None
+    return answer
 
 
 def _record(probe: str, answer: "Identification") -> dict[str, Any]:
@@ -116,17 +199,21 @@ def _record(probe: str, answer: "Identification") -> dict[str, Any]:
 
 
 def _lines(probe: str, answer: "Identification") -> list[dict[str, Any]]:
-    label = "unknown" if answer.label is None else answer.label
+    label = "unknown" if answer.label is None else _shown(answer.label)
     return [
         {
             "probe": "" if rank else probe,
-            "label": "" if rank else str(label),
-            "nearest": str(candidate.label),
+            "label": "" if rank else label,
+            "nearest": _shown(candidate.label),
             "distance": candidate.distance,
             "image": candidate.name or f"#{candidate.position}",
         }
         for rank, candidate in enumerate(answer.candidates)
     ]
+
+
+def _shown(label: Any) -> str:
+    return f'"{label}"' if str(label).strip('"') == "unknown" else str(label)
 
 
 def _as_enrolled(labels: Iterable[Any], gallery: "Gallery") -> list[Any]:
@@ -146,9 +233,16 @@ def _as_enrolled(labels: Iterable[Any], gallery: "Gallery") -> list[Any]:
     return [as_enrolled(spelling(label)) for label in labels]
 
 
-def _report(change: dict[str, int], gallery: "Gallery", as_json: bool) -> None:
+def _report(change: dict[str, Any], gallery: "Gallery", as_json: bool) -> None:
     from ..recognition.gallery import TOO_SMALL
 
-    print_record(change | gallery.summary, as_json)
+    record = change | gallery.summary
+    if as_json:
+        record["look_alikes"] = gallery.look_alikes
+    elif record["members_named"] is not None:
+        record["members_named"] = f"about {record['members_named']:.0%} of their new images"
+    print_record(record, as_json)
+    for remark in gallery.remarks:
+        message(remark)
     if gallery.threshold is None:
         message(TOO_SMALL)

@@ -36,6 +36,12 @@ class Reader:
     labels: Annotated[
         Path | None, _option("--labels", "FILE", "One label a line, or a CSV of file and label.")
     ] = None
+    label_level: Annotated[
+        int | None, _option("--label-level", "N", "Label by this level of folders; 1 is outermost.")
+    ] = None
+    label_pattern: Annotated[
+        str | None, _option("--label-pattern", "REGEX", "Label by this group in the file's name.")
+    ] = None
     frames: Annotated[
         str | None, _option("--frames", "A:B", "Take frames A to B, from 0 and leaving out B.")
     ] = None
@@ -70,6 +76,8 @@ class Reader:
         return read_stack(
             paths,
             labels=self.labels,
+            label_level=self.label_level,
+            label_pattern=self.label_pattern,
             mask=self.mask,
             frames=_range(self.frames),
             resize=_size(self.resize, "--resize") or (remembered.resize if remembered else None),
@@ -79,6 +87,10 @@ class Reader:
             image_shape=_size(self.image_shape, "--image-shape"),
             sparse=self.sparse,
         )
+
+    def for_another_stack(self, paths: list[Path]) -> "Stack":
+        """Open a second stack alike, but for the options that pick out the first one's images."""
+        return replace(self, labels=None, label_level=None, label_pattern=None, frames=None)(paths)
 
 
 def reads_stack(command: Callable[..., None]) -> Callable[..., None]:

@@ -38,6 +38,8 @@ def find_background(truth: Array, low: float, error: float) -> Background | None
             from scipy.ndimage import binary_erosion
 
             # Away from the skirts of soft objects, whose light would hide its bias.
-            inside = binary_erosion(truth < low + level, np.ones((1, 3, 3, 1), bool), border_value=1)
+            inside = binary_erosion(
+                truth < low + level, np.ones((1, 3, 3, 1), bool), border_value=1
+            )
             return Background(inside, max(level, error / 4))
     return None

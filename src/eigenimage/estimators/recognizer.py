@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Iterable
 from copy import copy
 from typing import Any, Self
 
@@ -11,29 +12,34 @@ from sklearn.base import clone
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from ..core.arrays import to_host
+from ..core.arrays import Floats, to_host
 from ..core.preparation import Preparation
 from ..core.stack import Stack
 from ..io.paths import StrPath
-from ..recognition.distances import Distance
+from ..recognition.calibration import DEFAULT_RATE
+from ..recognition.distances import Distance, check_distance
 from ..recognition.gallery import TOO_SMALL, Gallery, Identification
 from ..recognition.labels import as_labels
+from ..recognition.spaces import FeatureSpace, MethodSpace, Space
 from ..recognition.storage import load_gallery, save_gallery
-from ..recognition.threshold import DEFAULT_RATE
+from ..recognition.upkeep import spelling_clashes
 from .base import ImageTransformer
 from .inputs import later_stack, training_stack
 from .methods import ESTIMATORS
-from .sklearn_bases import BaseEstimator, ClassifierMixin
+from .sklearn_bases import BaseEstimator, ClassifierMixin, TransformerMixin
+
+SHARPNESS = 8
+"""A label's chance falls as this power of its cosine distance: twice it of a Euclidean one."""
 
 
-class Recognizer(ClassifierMixin, BaseEstimator):
+class Recognizer(ClassifierMixin, TransformerMixin, BaseEstimator):
     """Name aligned images by the nearest enrolled one.
 
     Args:
         method: a method such as `TwoDPCA(8)`, whose coefficients are compared. With None, the
             recogniser tunes itself on the training images, and makes far fewer errors.
         distance: between a method's coefficients: "euclidean", "cosine", or "yang", the sum of
-            each component's Euclidean distance. Without a method the cosine is always used.
+            each component's Euclidean distance. Without a method the cosine is used.
         false_accept_rate: the share of strangers' images to which `identify` may give a name.
         image_shape: (h, w) or (h, w, channels) of flat (n, h·w) input; one side may be -1.
     """
@@ -60,6 +66,11 @@ class Recognizer(ClassifierMixin, BaseEstimator):
         """Start a gallery. Labels `y` may be left out for a stack that has its own."""
         if not isinstance(self.method, ImageTransformer | None):
             raise ValueError(f"method must be None or such as TwoDPCA(8), not {self.method!r}.")
+        check_distance(self.distance)
+        if self.method is None and self.distance == "yang":
+            raise ValueError(
+                'distance="yang" compares a method\'s components. Give one, such as TwoDPCA(8).'
+            )
         for name in ("gallery_", "feature_names_in_"):  # a fit that fails leaves nothing stale
             self.__dict__.pop(name, None)
         reader = self._reader()
@@ -71,11 +82,45 @@ class Recognizer(ClassifierMixin, BaseEstimator):
         self.gallery_ = Gallery.fit(
             stack,
             labels,
-            basis=None if self.method is None else clone(self.method).fit(stack).basis_,
-            distance=self.distance,
+            space=self._space(stack, labels),
             false_accept_rate=self.false_accept_rate,
         )
+        _warn(spelling_clashes(labels))
         return self
+
+    def _space(self, stack: Stack, labels: NDArray[Any]) -> Space | None:
+        if self.method is None:
+            return None
+        method = clone(self.method).fit(stack, labels)
+        if any(
+            name in vars(kind)
+            for kind in type(method).mro()
+            if kind.__module__.partition(".")[0] != "eigenimage"
+            for name in ("transform", "project")
+        ):
+            return FeatureSpace(method.transform, self.distance)
+        return MethodSpace(method.basis_.without_history(), self.distance)
+
+    def transform(self, X: Any) -> NDArray[Any]:
+        """The features by which each image is compared, in one row."""
+        points = self._fitted.points(later_stack(self._reader(), X))
+        return points.reshape(len(points), -1)
+
+    def decision_function(self, X: Any) -> Floats:
+        """The logarithm of `predict_proba`; for two labels, that of the second one's odds."""
+        scores = self._log_chances(X)
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Each of `classes_`'s share of a weight that falls with its distance, given a member."""
+        return np.exp(self._log_chances(X))
+
+    def _log_chances(self, X: Any) -> Floats:
+        distances = self._fitted.label_distances(later_stack(self._reader(), X))
+        power = SHARPNESS * (1 if self.gallery_.space.distance == "cosine" else 2)
+        # Beside the typical distance, so that a copy of an enrolled image is not a certainty.
+        logs = -power * np.log(distances + distances.mean(axis=1, keepdims=True) / 2 + 1e-300)
+        return np.asarray(logs - np.logaddexp.reduce(logs, axis=1, keepdims=True))
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The label of the nearest enrolled image: always a label, even for a stranger."""
@@ -88,7 +133,7 @@ class Recognizer(ClassifierMixin, BaseEstimator):
     def identify(self, X: Any, k: int = 1, threshold: float | None = None) -> list[Identification]:
         """For each image: its `.label`, None if unknown, and its k nearest labels as `.candidates`.
 
-        `threshold` replaces the calibrated `threshold_`.
+        `threshold` replaces the calibrated rule by a plain limit on the distance.
         """
         found = list(self._fitted.identifying(later_stack(self._reader(), X), k, threshold))
         if threshold is None and self.threshold_ is None:
@@ -96,18 +141,48 @@ class Recognizer(ClassifierMixin, BaseEstimator):
         return found
 
     def enroll(self, X: Any, y: Any = None) -> Self:
-        """Add images, with a label for each or one for all."""
+        """Add images, with a label for each or one for all. Those enrolled already are left out."""
         if not self.__sklearn_is_fitted__():
             return self.fit(X, [y] * len(X) if np.isscalar(y) else y)
         stack = later_stack(self._reader(), X)
         labels = _labels(stack, [y] * stack.shape[0] if np.isscalar(y) else y)
         self.gallery_ = self.gallery_.enrolled(stack, labels)
+        _warn([*self.gallery_.left_out, *spelling_clashes(self.gallery_.labels)])
         return self
 
-    def remove(self, *labels: Any) -> Self:
-        """Forget every image of these labels."""
-        self.gallery_ = self._fitted.without(*labels)
+    def remove(self, *labels: Any, images: Iterable[int | str] = ()) -> Self:
+        """Forget every image of these labels, and these images, each by its position or name."""
+        self.gallery_ = self._fitted.without(
+            *labels, images=[images] if isinstance(images, int | str) else images
+        )
         return self
+
+    def rename(self, old: Any, new: Any) -> Self:
+        """Change a label. If `new` is enrolled too, the two are merged."""
+        self.gallery_ = self._fitted.renamed(old, new)
+        return self
+
+    def set_params(self, **params: Any) -> Self:
+        """As in scikit-learn. A new `false_accept_rate` takes effect without fitting again."""
+        if "false_accept_rate" in params and self.__sklearn_is_fitted__():
+            self.gallery_ = self.gallery_.at_rate(params["false_accept_rate"])
+        return super().set_params(**params)
+
+    @property
+    def counts_(self) -> dict[Any, int]:
+        """The number of images of each label."""
+        return dict(self._fitted.counts)
+
+    @property
+    def members_named_(self) -> float | None:
+        """The share of members' new images that `identify` is expected to name rightly."""
+        calibration = self._fitted.calibration
+        return calibration.members_named if calibration else None
+
+    @property
+    def look_alikes_(self) -> list[tuple[Any, Any]]:
+        """The pairs of labels whose images would be named as each other."""
+        return self._fitted.look_alikes
 
     @property
     def classes_(self) -> NDArray[Any]:
@@ -116,7 +191,7 @@ class Recognizer(ClassifierMixin, BaseEstimator):
 
     @property
     def threshold_(self) -> float | None:
-        """The distance beyond which a probe is unknown; None for too small a gallery."""
+        """The distance at which a typical image is unknown; None for too small a gallery."""
         return self._fitted.threshold
 
     def save(self, path: StrPath) -> None:
@@ -166,7 +241,13 @@ class Recognizer(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.three_d_array = tags.input_tags.allow_nan = True
         tags.input_tags.two_d_array = self._reader().image_shape is not None
+        tags.transformer_tags.preserves_dtype = []
         return tags
+
+
+def _warn(remarks: list[str]) -> None:
+    for remark in remarks:
+        warnings.warn(remark, stacklevel=3)
 
 
 def _labels(stack: Stack, y: Any) -> NDArray[Any]:

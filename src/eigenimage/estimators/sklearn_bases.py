@@ -21,11 +21,15 @@ if TYPE_CHECKING:
     class ClassifierMixin:
         def score(self, X: Any, y: Any, sample_weight: Any = None) -> float: ...
 
+    class OutlierMixin:
+        def fit_predict(self, X: Any, y: Any = None) -> NDArray[Any]: ...
+
 else:
     from sklearn.base import (
         BaseEstimator,
         ClassifierMixin,
         ClassNamePrefixFeaturesOutMixin,
+        OutlierMixin,
         TransformerMixin,
     )
 
@@ -33,5 +37,6 @@ __all__ = [
     "BaseEstimator",
     "ClassNamePrefixFeaturesOutMixin",
     "ClassifierMixin",
+    "OutlierMixin",
     "TransformerMixin",
 ]

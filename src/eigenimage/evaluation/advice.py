@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from ..core.sizes import size_text
+from ..recognition.gallery import Gallery
 from .accuracy import Accuracy
 from .sample import Sample
 from .storage import Storage
@@ -74,6 +75,22 @@ def for_recognition(sample: Sample, table: list[Accuracy], features: Accuracy | 
         f"It is {_against(tuned, raw)}.",
         f"For features, {features.numbers:,} numbers an image: {options}. "
         f"It is {_against(features, raw)}.",
+    ]
+
+
+def for_unknowns(sample: Sample) -> list[str]:
+    """What a gallery of these images would make of members' new ones."""
+    if sample.labels is None or not sample.scored.any():
+        return []
+    gallery = Gallery.fit(sample.images, sample.labels)
+    if not gallery.calibration or gallery.calibration.members_named is None:
+        return []
+    pairs = "; ".join(f"{first} and {second}" for first, second in gallery.look_alikes)
+    return [
+        f"With {gallery.false_accept_rate:.0%} of strangers named, `identify` would name about "
+        f"{gallery.calibration.members_named:.0%} of members' new images."
+        + f" These labels look alike: {pairs}."
+        * bool(pairs)
     ]
 
 

@@ -98,7 +98,7 @@ def compare(
         features=features,
         recommendation=advice.for_recognition(named, recognition, features)
         + advice.for_storage(rebuilt, storage, targets),
-        notes=advice.notes(rebuilt, named, seed),
+        notes=advice.notes(rebuilt, named, seed) + advice.for_unknowns(named),
         files=stack.metadata.files,
     )
 

@@ -1,46 +1,41 @@
 """Enrolled images, and who a probe is among them. Changing a gallery gives a new one."""
 
 import math
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field, replace
-from difflib import get_close_matches
 from functools import cached_property
-from itertools import chain
+from itertools import chain, compress
 from numbers import Integral, Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.basis import Basis
+from ..core.arrays import Floats
 from ..core.blocks import part_of, prepare
 from ..core.door import as_stack
 from ..core.missing import all_present
 from ..core.preparation import Preparation
 from ..core.sizes import size_text, spans
 from ..core.stack import Stack
-from .distances import Distance, check_distance
+from .calibration import DEFAULT_RATE, Calibration, calibrate, check_rate
 from .labels import as_labels, joined_labels
 from .search import Index, Indices
-from .spaces import (
-    Descriptions,
-    MethodSpace,
-    Placed,
-    Space,
-    TunedSpace,
-    squared_lengths,
-    widened,
-)
-from .threshold import DEFAULT_RATE, FEWEST_IMAGES, FEWEST_LABELS, calibrate, check_rate
+from .spaces import Descriptions, Placed, Space, TunedSpace, match, squared_lengths
+from .trials import hold_out, next_labels
+from .upkeep import check_depth, row_of, rows_of, spelling_clashes
 
 TOO_SMALL = (
-    f"This gallery is too small to tell strangers from members: that takes {FEWEST_LABELS} labels "
-    f"and {FEWEST_IMAGES} images. Until then only copies of enrolled images are named. "
+    "This gallery is too small to tell strangers from members: that takes three different images "
+    "of a label, or 20 labels. Until then only copies of enrolled images are named. "
     "Enroll more, or give a threshold (inf always names the nearest)."
 )
 PROBES_AT_ONCE = 4096
 COPY_COSINE = 1e-4
 """Rounding leaves an image at less than this cosine distance from itself."""
+COPY_SHARE = 1e-5
+"""And changes what is kept of it by less than this share of the range."""
 
 
 class Candidate(NamedTuple):
@@ -78,6 +73,8 @@ class Gallery:
     false_accept_rate: float
     estimator: dict[str, Any] = field(default_factory=dict)
     """What only a scikit-learn estimator needs to know."""
+    left_out: list[str] = field(default_factory=list)
+    """What the last change did not enroll, and why."""
 
     def __post_init__(self) -> None:
         check_rate(self.false_accept_rate)
@@ -88,15 +85,13 @@ class Gallery:
         images: Any,
         labels: Any = None,
         *,
-        basis: Basis | None = None,
-        distance: Distance = "euclidean",
+        space: Space | None = None,
         false_accept_rate: float = DEFAULT_RATE,
     ) -> Self:
-        """Compare by `distance` on a basis, or with none tune on these images."""
-        check_distance(distance)
+        """Compare in this space, or with none tune on these images."""
         stack = all_present(as_stack(images))
         labels, names = _labels_and_names(stack, labels)
-        kind = MethodSpace(basis.without_history(), distance) if basis else TunedSpace
+        kind = space or TunedSpace
         descriptions = kind.describe(stack)
         space = kind.refitted(descriptions, _codes(labels))
         preparation = stack.metadata.preparation
@@ -104,30 +99,55 @@ class Gallery:
         return cls(space, descriptions, labels, names, shape, preparation, false_accept_rate)
 
     def enrolled(self, images: Any, labels: Any = None) -> Self:
-        """This gallery with more images, of new labels or known ones."""
+        """This gallery with more images, of new labels or known ones. Copies are left out."""
         stack = self._prepared(images)
         labels, names = _labels_and_names(stack, labels)
-        labels = joined_labels(self.labels, labels)
-        new = self.space.describe(stack)
-        both = {name: np.concatenate([old, new[name]]) for name, old in self.descriptions.items()}
-        return self._holding(both, labels, self.names + names)
+        labels, new = joined_labels(self.labels, labels), self.space.describe(stack)
+        originals, count = self._originals(new), len(self.labels)
+        is_new, is_copy = originals < 0, originals >= 0
+        pairs = Counter(
+            zip(labels[count:][is_copy].tolist(), labels[originals[is_copy]].tolist(), strict=True)
+        )
+        left_out = [
+            f"{copies:,} image(s) given as {given!r} were left out: they are enrolled already"
+            + ("." if given == known else f", as {known!r}. To change a label, use `rename`.")
+            for (given, known), copies in pairs.items()
+        ]
+        if not is_new.any():
+            return self._unchanged(left_out=left_out)
+        both = {key: np.concat([old, new[key][is_new]]) for key, old in self.descriptions.items()}
+        labels = np.concat([labels[:count], labels[count:][is_new]])
+        grown = self._holding(both, labels, self.names + list(compress(names, is_new)))
+        return replace(grown, left_out=left_out)
 
-    def without(self, *labels: Any) -> Self:
-        """This gallery with nothing left of the images of these labels."""
-        enrolled = self.labels.tolist()
+    def without(self, *labels: Any, images: Iterable[int | str] = ()) -> Self:
+        """This gallery with nothing left of these labels, nor of these images, by place or name."""
+        is_kept = np.ones(len(self.labels), bool)
         for label in labels:
-            if np.ndim(label):
-                raise ValueError("Give each label as an argument of its own: remove(*labels).")
-            if label not in enrolled:
-                alike = get_close_matches(str(label), set(map(str, enrolled)), 1)
-                hint = next((f" Did you mean {x!r}?" for x in enrolled if str(x) in alike), "")
-                raise ValueError(f"The gallery has no label {label!r}.{hint}")
-        kept = np.flatnonzero([label not in labels for label in enrolled])
-        if not kept.size:
+            is_kept &= ~rows_of(label, self.labels)
+        is_kept[[row_of(image, self.names) for image in images]] = False
+        if not is_kept.any():
             raise ValueError("That would leave the gallery empty. Delete it instead.")
-        space, descriptions = self.space.keeping(self.descriptions, kept)
-        names = [self.names[row] for row in kept]
-        return replace(self, space=space)._holding(descriptions, self.labels[kept], names)
+        space, descriptions = self.space.keeping(self.descriptions, np.flatnonzero(is_kept))
+        names = list(compress(self.names, is_kept))
+        return replace(self, space=space)._holding(descriptions, self.labels[is_kept], names)
+
+    def renamed(self, old: Any, new: Any) -> Self:
+        """This gallery with a label changed, or merged into one that it has."""
+        rows, labels = rows_of(old, self.labels), joined_labels(self.labels, as_labels([new]))
+        return self._holding(self.descriptions, np.where(rows, labels[-1], labels[:-1]), self.names)
+
+    def at_rate(self, rate: float) -> Self:
+        return replace(self, false_accept_rate=rate, left_out=[])
+
+    def points(self, images: Any) -> NDArray[Any]:
+        place = self.space.exact_points if isinstance(self.space, TunedSpace) else self.space.points
+        return np.concat([place(part) for part in _in_parts(self._prepared(images))])
+
+    def label_distances(self, images: Any) -> Floats:
+        """From each probe to the nearest image of each label, the labels in sorted order."""
+        rows, distances = self._index.search(self.points(images), len(self.counts), self.codes)
+        return np.take_along_axis(distances, self.codes[rows].argsort(axis=1), axis=1)
 
     def predict(self, images: Any) -> NDArray[Any]:
         """The label of each probe's nearest image."""
@@ -141,41 +161,88 @@ class Gallery:
         """Name each probe that is within the threshold, and list its k nearest labels."""
         if not (isinstance(k, Integral) and k >= 1):
             raise ValueError(f"k must be a whole number, at least 1, not {k!r}.")
-        if threshold is None:
-            threshold = self.threshold or self._copy_distance
-        elif not (isinstance(threshold, Real) and threshold >= 0):
+        if not (threshold is None or (isinstance(threshold, Real) and threshold >= 0)):
             raise ValueError(f"The threshold must be a distance, at least 0, not {threshold!r}.")
         parts = _in_parts(self._prepared(images))
         return chain.from_iterable(self._identified(part, k, threshold) for part in parts)
 
-    def _identified(self, stack: Stack, k: int, threshold: float) -> list[Identification]:
-        probes = self.space.place(self.space.describe(stack))
-        k = min(k, int(self.codes.max()) + 1)
-        rows, distances = self._index.search(stack.executor.place(probes.points), k, self.codes)
+    def _identified(self, stack: Stack, k: int, threshold: float | None) -> list[Identification]:
+        probes, labels = self.space.place(self.space.describe(stack)), len(self.counts)
+        judged = 1 + next_labels(labels) * (threshold is None)
         beyond = np.maximum(probes.outside - self.placed.outside.max(), 0)
-        judged = widened(distances, probes.points, beyond, self.space.distance)
+        points = stack.executor.place(probes.points)
+        found, plain = match(self._index, self.codes, points, beyond, max(min(k, labels), judged))
+        is_known = found.distances[:, 0] <= (
+            self._copy_distance if threshold is None else threshold
+        )
+        if threshold is None and self.calibration:
+            nearest = self.codes[found.rows[:, 0]]
+            is_known |= self.calibration.accepts(nearest, found.distances[:, :judged], found.reach)
         # With a method, the distances shown are the textbook's.
-        shown = judged if isinstance(self.space, TunedSpace) else distances
-        return list(map(self._identification, rows, shown, judged[:, 0] <= threshold))
+        shown = found.distances if isinstance(self.space, TunedSpace) else plain
+        return list(map(self._identification, found.rows[:, :k], shown[:, :k], is_known))
 
     @property
     def summary(self) -> dict[str, Any]:
         preparation = {name: value for name, value in asdict(self.preparation).items() if value}
         return {
             "images": len(self.labels),
-            "labels": int(self.codes.max()) + 1,
+            "labels": len(self.counts),
             "image_shape": self.image_shape,
             **preparation,
             "distance": self.space.distance,
             "false_accept_rate": self.false_accept_rate,
             "threshold": self.threshold,
+            "members_named": self.calibration and self.calibration.members_named,
         }
 
-    @cached_property
+    @property
     def threshold(self) -> float | None:
-        """The distance for the false-accept rate, or None if the gallery is too small to tell."""
+        """The distance at which a typical image is unknown; None if the gallery is too small."""
+        return self.calibration.threshold if self.calibration else None
+
+    @property
+    def look_alikes(self) -> list[tuple[Any, Any]]:
+        labels, pairs = list(self.counts), self.calibration.look_alikes if self.calibration else []
+        return [(labels[first], labels[second]) for first, second in pairs]
+
+    @property
+    def remarks(self) -> list[str]:
+        """What its keeper should know."""
+        alike = [
+            f"{first!r} and {second!r} look alike, so each is named less readily. If they are one, "
+            "merge them with `rename`."
+            for first, second in self.look_alikes
+        ]
+        return [*self.left_out, *spelling_clashes(self.labels), *alike]
+
+    @cached_property
+    def calibration(self) -> Calibration | None:
+        # A copy left in the gallery would answer for the image that is held out.
+        images = zip(self.codes, map(bytes, next(iter(self.descriptions.values()))), strict=True)
+        rows = np.sort(list({image: row for row, image in enumerate(images)}.values()))
         trial = self.space.trial(self.descriptions, self.codes)
-        return calibrate(trial, self.codes, self.false_accept_rate, self._copy_distance)
+        members, strangers = hold_out(
+            lambda known, probes, k: trial(rows[known], rows[probes], k), self.codes[rows]
+        )
+        return calibrate(
+            members,
+            strangers,
+            len(self.counts),
+            self.false_accept_rate,
+            self._copy_distance,
+            is_cosine=isinstance(self.space, TunedSpace),
+            variation=self.space.variation(self.descriptions, self.codes),
+        )
+
+    @cached_property
+    def counts(self) -> dict[Any, int]:
+        """The images of each label, the labels in sorted order."""
+        return dict(
+            zip(
+                *(each.tolist() for each in np.unique(self.labels, return_counts=True)), strict=True
+            )
+        )
 
     @cached_property
     def placed(self) -> Placed:
@@ -208,7 +275,33 @@ class Gallery:
         self, descriptions: Descriptions, labels: NDArray[Any], names: list[str | None]
     ) -> Self:
         space = self.space.refitted(descriptions, _codes(labels))
-        return replace(self, space=space, descriptions=descriptions, labels=labels, names=names)
+        return replace(
+            self, space=space, descriptions=descriptions, labels=labels, names=names, left_out=[]
+        )
+
+    def _unchanged(self, left_out: list[str]) -> Self:
+        same = replace(self, left_out=left_out)
+        vars(same).update(vars(self) | vars(same))  # with all that has been worked out
+        return same
+
+    def _originals(self, new: Descriptions) -> Indices:
+        """For each new image, the enrolled one that it is a copy of, or −1."""
+        rows = self._index.search(self.space.place(new).points).indices[:, 0]
+        is_copy = np.ones(len(rows), bool)
+        for name, old in self.descriptions.items():
+            gaps = np.abs(old[rows] - new[name].astype(float)).reshape(len(rows), -1).max(axis=1)
+            # What a basis leaves out is a small difference of large sums.
+            scale = (
+                squared_lengths(self.placed.points).max() + old.max()
+                if name == "outside"
+                else np.ptp(old)
+            )
+            is_copy &= gaps <= COPY_SHARE * scale
+        return np.where(is_copy, rows, -1)
+
+    @cached_property
+    def _levels(self) -> Floats:
+        return self.space.levels(self.descriptions)
 
     def _prepared(self, images: Any) -> Stack:
         stack = prepare(all_present(as_stack(images)), self.preparation)
@@ -218,6 +311,7 @@ class Gallery:
                 f"but the gallery's are {size_text(self.image_shape)}. "
                 "Bring them to that shape, for instance with --resize or --grey."
             )
+        check_depth(stack, self._levels)
         return stack
 
 

@@ -1,10 +1,12 @@
-"""The two ways in which a gallery turns images into points to compare.
+"""The ways in which a gallery turns images into points to compare.
 
 A space first *describes* images by what a gallery keeps of them, and then *places* those
 descriptions. Both know how much of an image lies outside the space: a probe with more outside
 than any enrolled image is further from them all than its coefficients show.
 """
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar, NamedTuple, Self, TypeAlias
@@ -21,11 +23,12 @@ from ..core.projector import Projector
 from ..core.sizes import pieces, spans
 from ..core.stack import Stack
 from ..core.threads import map_threads
+from .calibration import USUAL_VARIATION
 from .distances import Distance
 from .forgetting import forget
 from .maps import Maps, maps_of
-from .search import Indices, Neighbours, nearest
-from .threshold import Trial
+from .search import Index, Indices
+from .trials import Matches, Trial
 from .tuning import Settings, tune
 from .whitening import Singles, Whitening, fit_whitening
 
@@ -35,6 +38,7 @@ Descriptions: TypeAlias = dict[str, Pixels]
 MOST_AXES = 512
 AXES_SAMPLE = 2000
 """The most images that the principal axes are estimated from."""
+VARIATION_SAMPLE = 500
 
 
 class Placed(NamedTuple):
@@ -74,11 +78,18 @@ class MethodSpace:
         return replace(self, basis=basis), {"points": points, "outside": outside}
 
     def trial(self, descriptions: Descriptions, codes: Indices) -> Trial:
-        def search(members: Indices, strangers: Indices) -> Neighbours:
-            known, probes = (descriptions["points"][rows] for rows in (members, strangers))
-            return nearest(known, probes, distance=self.distance)
+        return partial(_plain_trial, descriptions["points"], codes, self.distance)
 
-        return search
+    def levels(self, descriptions: Descriptions) -> Floats:
+        """The mean pixel, and a bright image's, or less than 0 if the images are signed."""
+        mean = self.basis.mean
+        spread = math.sqrt(self.basis.energy / self.basis.count / mean.size)
+        return np.array(
+            [min(mean.min(), mean.mean() - spread / 8), mean.mean(), mean.mean() + spread]
+        )
+
+    def variation(self, descriptions: Descriptions, codes: Indices) -> float:
+        return USUAL_VARIATION
 
     def _project(self, projector: Projector, block: Array) -> Pixels:
         """The coefficients with their components on the last axis, where Yang's distance looks."""
@@ -124,22 +135,99 @@ class TunedSpace:
     def points(self, stack: Stack) -> Pixels:
         return self.place(maps_of(stack)).points
 
+    def exact_points(self, stack: Stack) -> Pixels:
+        """By float64, so that no image's last digits depend on those beside it."""
+        vectors = _weighted(maps_of(stack), self.settings, slice(None)) - self.mean
+        return self.whitening(vectors @ self.axes)
+
     def keeping(self, maps: Maps, rows: Indices) -> tuple[Self, Maps]:
         return self, {name: values[rows] for name, values in maps.items()}
 
     def trial(self, maps: Maps, codes: Indices) -> Trial:
         points = _on_axes(maps, self.settings, self.mean, self.axes).points
 
-        def search(members: Indices, strangers: Indices) -> Neighbours:
-            # A whitening that had seen these labels would make them look stranger than they are.
-            known = points[members]
-            whiten = fit_whitening(known, codes[members], self.settings.shrinkage)
-            return nearest(whiten(known), whiten(points[strangers]), distance=self.distance)
+        def search(known: Indices, probes: Indices, k: int) -> Matches:
+            # A whitening that had seen these images would make members nearer than they are.
+            whiten = fit_whitening(points[known], _numbered(codes[known]), self.settings.shrinkage)
+            index = Index(whiten(points[known]), self.distance)
+            return match(index, codes[known], whiten(points[probes]), np.zeros(len(probes)), k)[0]
 
         return search
 
+    def levels(self, maps: Maps) -> Floats:
+        """Each image's mean pixel."""
+        return np.asarray(maps["pixels"].mean(axis=1))
 
-Space: TypeAlias = MethodSpace | TunedSpace
+    def variation(self, maps: Maps, codes: Indices) -> float:
+        """How much an image's edges differ from the nearest of its label's, over their energy."""
+        rows = np.argsort(codes, kind="stable")[:VARIATION_SAMPLE]
+        edges, own = maps["fine_edges"][rows].astype(np.float32), codes[rows]
+        edges -= edges.mean(axis=1, keepdims=True)
+        energies = np.vecdot(edges, edges)
+        gaps = energies[:, None] + energies - 2 * edges @ edges.T
+        gaps[(own[:, None] != own) | (gaps < 1e-4 * energies)] = np.inf
+        nearest = gaps.min(axis=1)
+        is_known = np.isfinite(nearest) & (energies > 0)
+        return (
+            float(np.median(nearest[is_known]) / energies.mean())
+            if is_known.any()
+            else USUAL_VARIATION
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureSpace:
+    """The features of any fitted transformer, which cannot be saved."""
+
+    transform: Callable[[Stack], Pixels]
+    distance: Distance
+
+    def describe(self, stack: Stack) -> Descriptions:
+        return {"points": self.points(stack), "outside": np.zeros(len(stack))}
+
+    def place(self, descriptions: Descriptions) -> Placed:
+        return Placed(**descriptions)
+
+    def points(self, stack: Stack) -> Pixels:
+        return np.asarray(self.transform(stack), float).reshape(len(stack), -1)
+
+    def refitted(self, descriptions: Descriptions, codes: Indices) -> Self:
+        return self
+
+    def keeping(self, descriptions: Descriptions, rows: Indices) -> tuple[Self, Descriptions]:
+        return self, {name: values[rows] for name, values in descriptions.items()}
+
+    def trial(self, descriptions: Descriptions, codes: Indices) -> Trial:
+        return partial(_plain_trial, descriptions["points"], codes, self.distance)
+
+    def levels(self, descriptions: Descriptions) -> Floats:
+        return np.zeros(1)
+
+    def variation(self, descriptions: Descriptions, codes: Indices) -> float:
+        return USUAL_VARIATION
+
+
+Space: TypeAlias = MethodSpace | TunedSpace | FeatureSpace
+
+
+def match(
+    index: Index, codes: Indices, points: Array, beyond: Floats, k: int
+) -> tuple[Matches, Floats]:
+    """The k nearest labels, and their distances as the textbook has them."""
+    rows, distances = index.search(points, k, _numbered(codes))
+    reach = squared_lengths(to_host(points) - index.gallery[rows[:, 0]]) + beyond
+    return Matches(rows, widened(distances, points, beyond, index.distance), reach), distances
+
+
+def _plain_trial(
+    points: Pixels, codes: Indices, distance: Distance, known: Indices, probes: Indices, k: int
+) -> Matches:
+    index = Index(points[known], distance)
+    return match(index, codes[known], points[probes], np.zeros(len(probes)), k)[0]
+
+
+def _numbered(codes: Indices) -> Indices:
+    return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
 
 
 def widened(distances: Floats, points: Array, beyond: Floats, distance: Distance) -> Floats:

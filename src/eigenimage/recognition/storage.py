@@ -10,6 +10,7 @@ from ..io.atomic import discard_drafts
 from ..io.container import Container, Member, check_replaceable, write_container
 from ..io.model import basis_members, basis_meta, basis_version, read_basis
 from ..io.paths import StrPath, real_path
+from .calibration import Calibration
 from .gallery import Gallery
 from .spaces import MethodSpace, Placed, Space, TunedSpace
 from .tuning import Settings
@@ -31,6 +32,7 @@ def save_gallery(gallery: Gallery, path: StrPath, inputs: Iterable[StrPath] = ()
         "preparation": asdict(gallery.preparation),
         "false_accept_rate": gallery.false_accept_rate,
         "threshold": gallery.threshold,
+        "calibration": gallery.calibration and gallery.calibration._asdict(),
         "estimator": gallery.estimator,
         "summary": gallery.summary,
     }
@@ -73,6 +75,8 @@ def _stored(space: Space) -> tuple[dict[str, Any], list[Member]]:
     if isinstance(space, MethodSpace):
         meta = {"basis": basis_meta(space.basis), "distance": space.distance}
         return meta, list(basis_members(space.basis, "basis/"))
+    if not isinstance(space, TunedSpace):
+        raise ValueError("A gallery file cannot hold a method of your own. Pickle the recogniser.")
     centre, matrix, anchor = space.whitening
     return (
         {"tuned": space.settings._asdict(), "anchor": anchor},
@@ -106,5 +110,7 @@ def _read_gallery(box: Container) -> Gallery:
         dict(meta["estimator"]),
     )
     # Fills the gallery's cached properties, so that a probe need not wait for them.
-    vars(gallery).update(placed=placed, threshold=meta["threshold"])
+    vars(gallery).update(placed=placed)
+    if "calibration" in meta:
+        vars(gallery).update(calibration=meta["calibration"] and Calibration(**meta["calibration"]))
     return gallery

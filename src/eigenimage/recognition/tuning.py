@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..core.arrays import Floats
 from ..core.spectrum import leading
@@ -16,6 +17,8 @@ SHRINKAGES = (1e-3, 1e-4, 1e-2, 1e-1)
 """The first mix and the first shrinkage stand where no label has two images to compare."""
 SAMPLE = 400
 """The most images that the choice is made on."""
+TWINS, FEWEST_BESIDE_TWINS = 0.8, 4
+"""Two labels are twins if each is the next label of this share of the other's images."""
 
 
 class Settings(NamedTuple):
@@ -37,11 +40,14 @@ def tune(maps: Maps, codes: Indices) -> Settings:
     if not 1 < codes.max() + 1 < len(codes):
         return Settings(mixes[0], SHRINKAGES[0])
 
-    def scores(mix: dict[str, float]) -> list[float]:
+    def tables(mix: dict[str, float]) -> list[Floats]:
         kernel = np.sum([weight**2 * products[name] for name, weight in mix.items()], axis=0)
-        return [_score(table, codes) for table in left_out_cosines(kernel, codes, SHRINKAGES)]
+        return left_out_cosines(kernel, codes, SHRINKAGES)
 
-    mix, shrinkage = divmod(int(np.argmax(map_threads(scores, mixes))), len(SHRINKAGES))
+    cosines = [table for each in map_threads(tables, mixes) for table in each]
+    counted = (np.bincount(codes)[codes] > 1) & ~_are_twins(cosines[0], codes)
+    scores = [_score(_margins(table, codes)[0][counted]) for table in cosines]
+    mix, shrinkage = divmod(int(np.argmax(scores)), len(SHRINKAGES))
     return Settings(mixes[mix], SHRINKAGES[shrinkage])
 
 
@@ -69,11 +75,25 @@ def left_out_cosines(kernel: Floats, codes: Indices, shrinkages: tuple[float, ..
     return tables
 
 
-def _score(cosines: Floats, codes: Indices) -> float:
-    """A smooth count of the images that are nearer their own label: errors alone are too few."""
+def _margins(cosines: Floats, codes: Indices) -> tuple[Floats, Indices]:
+    """How much nearer each image is to its own label than to the next, and which that is."""
     same = codes[:, None] == codes
     own = np.where(same & ~np.eye(len(codes), dtype=bool), cosines, -1).max(axis=1)
-    margins = (own - np.where(same, -1, cosines).max(axis=1))[same.sum(axis=1) > 1]
+    others = np.where(same, -1, cosines)
+    return own - others.max(axis=1), codes[others.argmax(axis=1)]
+
+
+def _are_twins(cosines: Floats, codes: Indices) -> NDArray[np.bool_]:
+    """One person under two labels would favour whatever tells that person's sittings apart."""
+    (margins, nexts), sizes = _margins(cosines, codes), np.bincount(codes)
+    pair = np.where(sizes > 1, np.bincount(codes, margins) / sizes, np.inf).argsort()[:2]
+    is_of_pair = np.isin(codes, pair)
+    is_mutual = np.isin(nexts[is_of_pair], pair).mean() >= TWINS
+    return is_of_pair & is_mutual & (np.sum(sizes > 1) >= 2 + FEWEST_BESIDE_TWINS)
+
+
+def _score(margins: Floats) -> float:
+    """A smooth count of the images that are nearer their own label: errors alone are too few."""
     return float(np.tanh(2 * margins / (np.abs(margins).mean() or 1)).mean())
 
 

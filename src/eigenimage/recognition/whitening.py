@@ -22,7 +22,7 @@ class Whitening(NamedTuple):
     matrix: Singles
     anchor: float
 
-    def __call__(self, points: Singles) -> Singles:
+    def __call__(self, points: NDArray[np.floating]) -> Singles:
         whitened = np.full((len(points), len(self.matrix) + 1), self.anchor, np.float32)
         np.matmul(points - self.centre, self.matrix, out=whitened[:, :-1])
         return whitened

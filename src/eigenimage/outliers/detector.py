@@ -1,0 +1,191 @@
+"""A model of good images, and how far from it each image lies."""
+
+import math
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.arrays import Array, to_host
+from ..core.blocks import map_blocks, on_host
+from ..core.door import as_stack
+from ..core.fold import to_planes
+from ..core.gaps import inpainted
+from ..core.methods import eigenfaces
+from ..core.missing import smoothly_filled
+from ..core.sizes import images_in, pieces, size_text
+from ..core.stack import Stack
+from ..core.survey import spread
+from ..core.threads import map_threads
+from .features import KINDS, Floats, peaks, summed_squares
+
+DEFAULT_RATE = 0.01
+FEWEST_IMAGES, MOST_IMAGES, SAMPLE_PIXELS = 10, 1000, 2**23
+FOLDS = 5
+MOST_COMPONENTS, IMAGES_A_COMPONENT = 32, 4
+"""Enough for a pixel of jitter and changes of light. More would begin to learn the defects."""
+SURELY_ODD = 1e-5
+"""Training images that chance makes so rarely are left out, and the model is fitted again."""
+PIECE = 2**17
+"""Pixels that stay in the cache."""
+ABOVE_NOISE = 1.5
+"""Times the last component's spread. Weaker ones are as large only in the images fitted."""
+USUAL_SIGMAS = 4
+
+
+class Subspace(NamedTuple):
+    mean: Floats
+    unit: float
+    axes: Floats
+    """(components, pixels)"""
+    sigmas: Floats
+    """Of the leading components."""
+
+    @classmethod
+    def of(cls, images: Floats, rank: int) -> "Subspace":
+        mean = images.mean(axis=0, dtype=float)
+        unit = float(np.abs(images[:FEWEST_IMAGES] - mean).max()) or 1.0
+        rows = ((images - mean) / unit).astype(np.float32).reshape(len(images), 1, -1)
+        axes = np.asarray(eigenfaces(as_stack(rows), rank).right, np.float32).T
+        is_plain = images.itemsize <= 2 or (images.dtype == np.float32 and 1e-10 < unit < 1e10)
+        mean = mean.astype(np.float32) if is_plain else mean
+        sigmas = (rows[:, 0] @ axes.T).std(axis=0) + 1e-6
+        return cls(mean, unit, axes, sigmas[: max(1, np.sum(sigmas > ABOVE_NOISE * sigmas[-1]))])
+
+    def split(self, images: Floats, explained: float = math.inf) -> tuple[Floats, Floats]:
+        """The residuals as planes, and each image's most unusual component.
+
+        What a leading component has beyond `explained` standard deviations stays in the residual.
+        """
+        rows = (images - self.mean).reshape(len(images), -1)
+        rows *= 1 / self.unit
+        amounts = rows @ self.axes.T
+        leading, most = amounts[:, : len(self.sigmas)], explained * self.sigmas
+        unusual = np.abs(leading / self.sigmas).max(axis=1)
+        leading.clip(-most, most, out=leading)
+        rows -= amounts @ self.axes
+        residuals = np.ascontiguousarray(to_planes(rows.reshape(images.shape)))
+        return residuals, unusual
+
+
+@dataclass(frozen=True, eq=False)
+class Detector:
+    subspace: Subspace
+    weights: tuple[Floats, Floats]
+    """One over the standard deviation of each pixel's residual, and of each local sum."""
+    middles: Floats
+    spreads: Floats
+    """Of each measure, on good images."""
+    threshold: float
+    held_out: dict[int, float]
+    """The scores of the images that were fitted, each by a model without it."""
+
+    @classmethod
+    def fit(cls, stack: Stack, rate: float = DEFAULT_RATE, is_clean: bool = False) -> "Detector":
+        if not (isinstance(rate, Real) and 0 < rate <= 0.5):
+            raise ValueError(f"The false-alarm rate must be above 0 and at most 0.5, not {rate!r}.")
+        if len(stack) < FEWEST_IMAGES:
+            raise ValueError(
+                f"It takes {FEWEST_IMAGES} images to learn the usual, not {len(stack)} sample(s)."
+            )
+        count = np.clip(images_in(SAMPLE_PIXELS, stack.shape), 4 * FEWEST_IMAGES, MOST_IMAGES)
+        rows = np.array(spread(len(stack) - 1, int(count)))
+        images = _complete(stack)[rows]
+        for _ in range(3):
+            found = cls._of(images, rows, rate)
+            scores = np.array(list(found.held_out.values()))
+            is_good = scores <= _gumbel_quantile(scores, SURELY_ODD)
+            if is_clean or is_good.all() or is_good.sum() < FEWEST_IMAGES:
+                break
+            images, rows = images[is_good], rows[is_good]
+        return found
+
+    @classmethod
+    def _of(cls, images: Floats, rows: np.ndarray, rate: float) -> "Detector":
+        count = len(images)
+        rank = max(1, min(MOST_COMPONENTS, min(count, images[0].size) // IMAGES_A_COMPONENT))
+        folds = [np.arange(count) % FOLDS == fold for fold in range(FOLDS)]
+        parts = [Subspace.of(images[~fold], rank).split(images[fold]) for fold in folds]
+        residuals = [own for own, _ in parts]
+        by_fold, by_pixel = _weights([np.square(own).sum(axis=0) for own in residuals], folds)
+        whitened = [own * weights for own, weights in zip(residuals, by_fold, strict=True)]
+        sums_by_fold, by_sum = _weights(map_threads(summed_squares, whitened), folds)
+        measures = np.empty((count, KINDS + 2))
+        for fold, part, first, second in zip(folds, parts, by_fold, sums_by_fold, strict=True):
+            measures[fold] = _measures(*part, (first, second))
+        low, middles, high = np.quantile(measures, [0.16, 0.5, 0.84], axis=0)
+        spreads = np.maximum(high - middles, (high - low) / 2) + 1e-3 * middles + 1e-6
+        found = cls(Subspace.of(images, rank), (by_pixel, by_sum), middles, spreads, 0, {})
+        scores = found._scores(measures)
+        held_out = dict(zip(rows.tolist(), scores.tolist(), strict=True))
+        return replace(found, threshold=_upper_quantile(scores, rate), held_out=held_out)
+
+    def scores(self, stack: Stack) -> Floats:
+        """For each image, its most unusual measure, in standard deviations of good images'."""
+        if stack.shape[1:] != self.subspace.mean.shape:
+            raise ValueError(
+                f"These images are {size_text(stack.shape[1:])}, but the good ones are "
+                f"{size_text(self.subspace.mean.shape)}."
+            )
+        return np.concat(map_blocks(self._block_scores, _complete(stack)))
+
+    def differences(self, images: Floats) -> Floats:
+        """Each pixel's residual in its standard deviations, (n, h, w), in its worst channel."""
+        is_missing = np.isnan(images)
+        complete = inpainted(images, is_missing) if is_missing.any() else images
+        residuals = self.subspace.split(complete, USUAL_SIGMAS)[0]
+        residuals *= self.weights[0]
+        return np.take_along_axis(residuals, np.abs(residuals).argmax(1, keepdims=True), 1)[:, 0]
+
+    def _block_scores(self, block: Array) -> Floats:
+        images = to_host(block)
+        parts = (self.subspace.split(images[span]) for span in pieces(images, PIECE))
+        return self._scores(np.concat([_measures(*part, self.weights) for part in parts]))
+
+    def _scores(self, measures: Floats) -> Floats:
+        return np.asarray(((measures - self.middles) / self.spreads).max(axis=1))
+
+
+def _complete(stack: Stack) -> Stack:
+    return smoothly_filled(on_host(stack))
+
+
+def _weights(squares: list[Floats], folds: list[np.ndarray]) -> tuple[list[Floats], Floats]:
+    """One over the standard deviations: for each fold without its own images, and from all."""
+
+    def weights(variances: Floats) -> Floats:
+        # Places that happened to be quiet must not raise alarms.
+        floor = np.median(variances) or variances.mean() or 1e-12
+        return np.asarray(np.maximum(variances, floor) ** -0.5, np.float32)
+
+    total, count = np.sum(squares, axis=0), len(folds[0])
+    others = (
+        (total - own) / (count - fold.sum()) for own, fold in zip(squares, folds, strict=True)
+    )
+    return list(map(weights, others)), weights(total / count)
+
+
+def _measures(residuals: Floats, components: Floats, weights: tuple[Floats, Floats]) -> Floats:
+    """The largest local sum of each kind, the whole residual, and the largest component."""
+    residuals *= weights[0]
+    flat = residuals.reshape(len(residuals), -1)
+    whole = np.sqrt(np.vecdot(flat, flat))
+    return np.column_stack([peaks(residuals, weights[1]), whole, components])
+
+
+def _gumbel_quantile(scores: Floats, rate: float) -> float:
+    """Where the maxima of good images pass so rarely, going by scores that a few odd ones spare."""
+    middle, high = np.quantile(scores, [0.5, 0.8])
+    at_middle, at_high, wanted = (-math.log(-math.log(1 - x)) for x in (0.5, 0.2, rate))
+    return float(middle + (high - middle) * (wanted - at_middle) / (at_high - at_middle))
+
+
+def _upper_quantile(scores: Floats, rate: float) -> float:
+    """Counted where scores are many, and else by an exponential tail on the highest of them."""
+    scores, beyond = np.sort(scores)[::-1], rate * (len(scores) + 1)
+    count = max(3, len(scores) // 8)
+    if beyond >= min(count, 8):
+        return float(np.interp(beyond - 1, np.arange(len(scores)), scores))
+    excess = scores[:count].mean() - scores[count]
+    return float(scores[count] + excess * math.log((count + 1) / beyond))
