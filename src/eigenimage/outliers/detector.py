@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import reduce
 from numbers import Real
 from typing import NamedTuple
 
@@ -45,8 +46,10 @@ class Subspace(NamedTuple):
     @classmethod
     def of(cls, images: Floats, rank: int) -> "Subspace":
         mean = images.mean(axis=0, dtype=float)
-        unit = float(np.abs(images[:FEWEST_IMAGES] - mean).max()) or 1.0
-        rows = ((images - mean) / unit).astype(np.float32).reshape(len(images), 1, -1)
+        unit = max(float(np.abs(image - mean).max()) for image in images[:FEWEST_IMAGES]) or 1.0
+        rows = np.empty((len(images), 1, mean.size), np.float32)
+        for row, image in zip(rows, images, strict=True):  # so that no float64 copy is held
+            row[0] = (image - mean).ravel() / unit
         axes = np.asarray(eigenfaces(as_stack(rows), rank).right, np.float32).T
         is_plain = images.itemsize <= 2 or (images.dtype == np.float32 and 1e-10 < unit < 1e10)
         mean = mean.astype(np.float32) if is_plain else mean
@@ -107,13 +110,14 @@ class Detector:
         rank = max(1, min(MOST_COMPONENTS, min(count, images[0].size) // IMAGES_A_COMPONENT))
         folds = [np.arange(count) % FOLDS == fold for fold in range(FOLDS)]
         parts = [Subspace.of(images[~fold], rank).split(images[fold]) for fold in folds]
-        residuals = [own for own, _ in parts]
-        by_fold, by_pixel = _weights([np.square(own).sum(axis=0) for own in residuals], folds)
-        whitened = [own * weights for own, weights in zip(residuals, by_fold, strict=True)]
-        sums_by_fold, by_sum = _weights(map_threads(summed_squares, whitened), folds)
+        by_fold, by_pixel = _weights([np.square(own).sum(axis=0) for own, _ in parts], folds)
+        sums_by_fold, by_sum = _weights(
+            map_threads(lambda i: summed_squares(parts[i][0] * by_fold[i]), range(FOLDS)), folds
+        )
         measures = np.empty((count, KINDS + 2))
         for fold, part, first, second in zip(folds, parts, by_fold, sums_by_fold, strict=True):
             measures[fold] = _measures(*part, (first, second))
+        del parts[:], sums_by_fold  # room for the last fit
         low, middles, high = np.quantile(measures, [0.16, 0.5, 0.84], axis=0)
         spreads = np.maximum(high - middles, (high - low) / 2) + 1e-3 * middles + 1e-6
         found = cls(Subspace.of(images, rank), (by_pixel, by_sum), middles, spreads, 0, {})
@@ -159,7 +163,7 @@ def _weights(squares: list[Floats], folds: list[np.ndarray]) -> tuple[list[Float
         floor = np.median(variances) or variances.mean() or 1e-12
         return np.asarray(np.maximum(variances, floor) ** -0.5, np.float32)
 
-    total, count = np.sum(squares, axis=0), len(folds[0])
+    total, count = reduce(np.add, squares), len(folds[0])
     others = (
         (total - own) / (count - fold.sum()) for own, fold in zip(squares, folds, strict=True)
     )

@@ -89,7 +89,7 @@ def _are_twins(cosines: Floats, codes: Indices) -> NDArray[np.bool_]:
     pair = np.where(sizes > 1, np.bincount(codes, margins) / sizes, np.inf).argsort()[:2]
     is_of_pair = np.isin(codes, pair)
     is_mutual = np.isin(nexts[is_of_pair], pair).mean() >= TWINS
-    return is_of_pair & is_mutual & (np.sum(sizes > 1) >= 2 + FEWEST_BESIDE_TWINS)
+    return is_of_pair & bool(is_mutual and np.sum(sizes > 1) >= 2 + FEWEST_BESIDE_TWINS)
 
 
 def _score(margins: Floats) -> float:
