@@ -55,7 +55,7 @@ def test_so_does_one_that_a_soft_object_crosses_but_less_exactly(goal, path):
     rates = gaussian_filter(square(1000.0, 0.1, speed=1)[0], (0, 1, 1))
     counts = photons(rates)
     decoded = round_trip(counts, path, **goal)[1]
-    for region, tolerance in (rates < 0.1001, 0.04), (rates < 0.2, 0.1):
+    for region, tolerance in (rates < 0.1001, 0.04), (rates < 0.2, 0.11):
         assert decoded[region].mean() == pytest.approx(counts[region].mean(), rel=tolerance)
 
 

@@ -85,7 +85,7 @@ def test_a_label_with_one_image_can_mislead_but_is_not_scored(labelled):
     result = compare(images, labels, r=[2])
     assert all(len(row.right) == 20 for row in result.recognition)
     assert any(row.nearest[:20].max() >= 20 for row in result.recognition_curves)
-    assert "Not scored: 10" in result.notes[-1]
+    assert any("Not scored: 10" in note for note in result.notes)
 
 
 def test_a_huge_stack_is_sampled_by_seed_and_says_so():

@@ -154,8 +154,8 @@ def test_a_tilde_means_home_everywhere(tmp_path, monkeypatch, run):
     assert_array_equal(read_stack("~/a.eig"), IMAGES)
     Eigenimage(2).fit(IMAGES).save("~/a.model")
     assert run("transform", "~/a.model", "~/a.eig", "--output=~/a.csv", "--json").json
-    counts = [run("enroll", "~/g", "~/a.eig", "--json").json["images"] for _ in range(2)]
-    assert counts == [20, 40]
+    counts = [run("enroll", "~/g", "~/a.eig", "--json").json["enrolled"] for _ in range(2)]
+    assert counts == [20, 0]
     with pytest.raises(ValueError, match="input"):
         write_stack("~/a.tif", read_stack(tmp_path / "home/a.tif"), overwrite=True)
     write_stack("~draft.npy", IMAGES)

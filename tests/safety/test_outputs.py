@@ -38,8 +38,8 @@ def test_a_private_folder_stays_private_throughout(name):
 
 def test_a_new_gallery_is_private_and_an_old_one_keeps_its_mode_and_owner(run):
     write_stack("in/", IMAGES)
-    for label in "ab":
-        assert run("enroll", "g", "in", "--label", label).status == 0
+    for label, frames in ("a", "0:2"), ("b", "2:4"):
+        assert run("enroll", "g", "in", "--frames", frames, "--label", label).status == 0
     assert mode("g") == 0o600
     owner = (1234, 4321) if os.geteuid() == 0 else (os.geteuid(), os.getegid())
     os.chown("g", *owner)
