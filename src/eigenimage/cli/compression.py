@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from .options import Force, Json, Output, Scheduler
 from .output import message, print_record, spinner
-from .reading import Reader, StackPaths, placed, reads_stack
+from .reading import Reader, StackPaths, frame_range, placed, reads_stack
 
 
 @reads_stack
@@ -68,11 +68,12 @@ def decompress(
 ) -> None:
     """Write a compressed file's images as a folder or a stack."""
     from ..codec.reading import open_compressed
+    from ..io.joining import with_frames
     from ..io.writing import write_stack
 
     stack = open_compressed(file)
-    if frames:
-        stack = Reader(frames=frames)([file])
+    if frames and (span := frame_range(frames)):
+        stack = with_frames(stack, span)
     write_stack(output, stack, overwrite=force)
     record = {"images": len(stack), "image_shape": stack.shape[1:], "dtype": stack.dtype.name}
     print_record(record, as_json)

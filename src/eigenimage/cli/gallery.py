@@ -14,7 +14,7 @@ from typer import Argument, Option
 
 from .options import Device, Json, not_a_folder
 from .output import message, print_record, print_table, spinner
-from .reading import Reader, StackPaths, placed, reads_stack
+from .reading import Reader, StackPaths, placed, reads_stack, shown_names
 
 if TYPE_CHECKING:
     from ..recognition.gallery import Gallery, Identification
@@ -158,7 +158,7 @@ def identify(
             )
         if threshold is None and gallery.threshold is None:
             message(TOO_SMALL)
-        answers = zip(images.names or map("#{}".format, range(len(images))), found, strict=True)
+        answers = zip(shown_names(images), found, strict=True)
         if as_json:
             print_table(starmap(_record, answers), as_json)
         else:

@@ -79,7 +79,7 @@ class Reader:
             label_level=self.label_level,
             label_pattern=self.label_pattern,
             mask=self.mask,
-            frames=_range(self.frames),
+            frames=frame_range(self.frames),
             resize=_size(self.resize, "--resize") or (remembered.resize if remembered else None),
             grey=self.grey or bool(remembered and remembered.grey),
             key=self.key,
@@ -110,7 +110,7 @@ def reads_stack(command: Callable[..., None]) -> Callable[..., None]:
     return with_options
 
 
-def _range(text: str | None) -> slice | None:
+def frame_range(text: str | None) -> slice | None:
     if text is None:
         return None
     match = re.fullmatch(r"\s*(-?\d+)?\s*:\s*(-?\d+)?\s*(?::\s*([1-9]\d*)\s*)?", text)
@@ -148,3 +148,8 @@ def _size(text: str | None, option: str) -> tuple[int, int] | None:
     if match is None:
         raise ValueError(f"{option} takes a height and a width, such as 112x92, not {text!r}.")
     return int(match[1]), int(match[2])
+
+
+def shown_names(stack: "Stack") -> list[str]:
+    """Each image's name, or else its number."""
+    return list(stack.names or map("#{}".format, range(len(stack))))

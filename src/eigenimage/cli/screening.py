@@ -1,16 +1,13 @@
 """The commands that look through a stack with no labels: `outliers` and `similar`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from .options import Force, Json
 from .output import message, print_table, printable, spinner
-from .reading import Reader, StackPaths, reads_stack
-
-if TYPE_CHECKING:
-    from ..core.stack import Stack
+from .reading import Reader, StackPaths, reads_stack, shown_names
 
 PICTURED = 12
 
@@ -54,7 +51,7 @@ def outliers(
         scores[list(detector.held_out)] = list(detector.held_out.values())
     order, names, is_odd = (
         (-scores).argsort(kind="stable"),
-        _names(images),
+        shown_names(images),
         scores > detector.threshold,
     )
     rows = (
@@ -96,7 +93,7 @@ def similar(
     from ..recognition.similar import most_similar, near_duplicates
 
     images = read([stack])
-    names = _names(images)
+    names = shown_names(images)
     if probe:
         probes = read.for_another_stack([probe])
         if probes.shape[1:] != images.shape[1:]:
@@ -106,7 +103,7 @@ def similar(
             )
         heading, found = (
             "probe",
-            zip(_names(probes), *most_similar(images, probes, top), strict=True),
+            zip(shown_names(probes), *most_similar(images, probes, top), strict=True),
         )
         groups: list[tuple[Any, ...]] = list(found)
     else:
@@ -119,7 +116,3 @@ def similar(
         for row, distance in zip(rows, distances, strict=True)
     )
     print_table(lines, as_json, {"distance": ".4f"})
-
-
-def _names(stack: "Stack") -> list[str]:
-    return list(stack.names or map("#{}".format, range(len(stack))))

@@ -33,10 +33,15 @@ def background_of(planes: Array, shape: Shape, scheme: Scheme) -> Array:
     return np.asarray(values.astype(float) * (scheme.mean_step / FINENESS) + scheme.flat_background)
 
 
+def are_short_integers(values: Array) -> bool:
+    """Float32 holds those with bits to spare."""
+    return values.dtype.kind != "f" and values.itemsize <= 2
+
+
 def in_steps(values: Array, background: Array, step: float) -> Array:
     # Centred and scaled before it is narrowed, so that no offset or range is too much for float32.
-    is_small = values.dtype.kind != "f" and values.itemsize <= 2
-    steps: Array = np.subtract(values, background, dtype=np.float32 if is_small else np.float64)
+    floats = np.float32 if are_short_integers(values) else np.float64
+    steps: Array = np.subtract(values, background, dtype=floats)
     steps *= 1 / step
     return steps.astype(np.float32, copy=False)
 

@@ -12,7 +12,7 @@ import numpy as np
 from ..core.gaps import Gaps
 from ..core.threads import map_threads
 from . import header
-from .bands import encode_band, encode_mean
+from .bands import are_short_integers, encode_band, encode_mean
 from .gaps import pack_gaps
 from .header import Layout
 from .outliers import either
@@ -53,7 +53,7 @@ def errors(pixels: Array, decoded: Array, gaps: Gaps | None, unit: float) -> tup
     """Each image's sum of (error / unit)², and the other measures of the loss."""
     if not unit:
         return np.zeros(len(pixels)), Tally()
-    is_small = pixels.dtype.kind != "f" and pixels.itemsize <= 2
+    is_small = are_short_integers(pixels)
     truth = pixels.astype(np.float32 if is_small else float).reshape(len(pixels), -1)
     wrong = (
         (decoded if is_small else decoded.astype(pixels.dtype))

@@ -4,7 +4,7 @@ They depend on no other image, so a gallery keeps them, and refits from them whe
 """
 
 import math
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain
 from typing import Any, TypeAlias
 
@@ -31,25 +31,27 @@ _ORIENTATIONS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES), np.full(8, -m
 """Applied to (g, |g|), each row is positive for gradients g within 45° of its own direction."""
 
 
-def maps_of(stack: Stack) -> Maps:
-    found = list(chain.from_iterable(map_blocks(_block_maps, smoothly_filled(stack))))
+def maps_of(stack: Stack, with_edges: bool = True) -> Maps:
+    blocks = map_blocks(partial(_block_maps, with_edges), smoothly_filled(stack))
+    found = list(chain.from_iterable(blocks))
     return {name: np.concatenate([maps[name] for maps in found]) for name in found[0]}
 
 
-def _block_maps(block: Array) -> list[Maps]:
+def _block_maps(with_edges: bool, block: Array) -> list[Maps]:
     images = to_host(block)
-    return [_piece_maps(images[span]) for span in pieces(images, 2 * THUMBNAIL_SIDE**2)]
+    return [_piece_maps(images[span], with_edges) for span in pieces(images, 2 * THUMBNAIL_SIDE**2)]
 
 
-def _piece_maps(images: NDArray[Any]) -> Maps:
+def _piece_maps(images: NDArray[Any], with_edges: bool) -> Maps:
     planes = to_planes(images)
     origin = planes[..., :1, :1]  # taken out so that a large offset costs no precision
     thumbnails = _pooled(centred(planes, origin), THUMBNAIL_SIDE, PIXEL_BLUR)
     maps = {"pixels": _pooled(thumbnails, PIXEL_SIDE, PIXEL_BLUR) + origin.astype(np.float64)}
-    edges = _edges(thumbnails.mean(axis=1))
-    for name, side in EDGE_SIDES.items():
-        strength = np.sqrt(_pooled(edges, side, EDGE_BLUR))
-        maps[name] = np.rint(255 * np.minimum(strength, 1)).astype(np.uint8)
+    if with_edges:
+        edges = _edges(thumbnails.mean(axis=1))
+        for name, side in EDGE_SIDES.items():
+            strength = np.sqrt(_pooled(edges, side, EDGE_BLUR))
+            maps[name] = np.rint(255 * np.minimum(strength, 1)).astype(np.uint8)
     return {name: values.reshape(len(planes), -1) for name, values in maps.items()}
 
 

@@ -148,9 +148,10 @@ class TunedSpace:
 
         def search(known: Indices, probes: Indices, k: int) -> Matches:
             # A whitening that had seen these images would make members nearer than they are.
-            whiten = fit_whitening(points[known], _numbered(codes[known]), self.settings.shrinkage)
+            own = _numbered(codes[known])
+            whiten = fit_whitening(points[known], own, self.settings.shrinkage)
             index = Index(whiten(points[known]), self.distance)
-            return match(index, codes[known], whiten(points[probes]), np.zeros(len(probes)), k)[0]
+            return match(index, own, whiten(points[probes]), np.zeros(len(probes)), k)[0]
 
         return search
 
@@ -213,8 +214,8 @@ Space: TypeAlias = MethodSpace | TunedSpace | FeatureSpace
 def match(
     index: Index, codes: Indices, points: Array, beyond: Floats, k: int
 ) -> tuple[Matches, Floats]:
-    """The k nearest labels, and their distances as the textbook has them."""
-    rows, distances = index.search(points, k, _numbered(codes))
+    """The k nearest labels, and their distances as the textbook has them. No code is unused."""
+    rows, distances = index.search(points, k, codes)
     reach = squared_lengths(to_host(points) - index.gallery[rows[:, 0]]) + beyond
     return Matches(rows, widened(distances, points, beyond, index.distance), reach), distances
 
@@ -223,7 +224,7 @@ def _plain_trial(
     points: Pixels, codes: Indices, distance: Distance, known: Indices, probes: Indices, k: int
 ) -> Matches:
     index = Index(points[known], distance)
-    return match(index, codes[known], points[probes], np.zeros(len(probes)), k)[0]
+    return match(index, _numbered(codes[known]), points[probes], np.zeros(len(probes)), k)[0]
 
 
 def _numbered(codes: Indices) -> Indices:
