@@ -58,7 +58,7 @@ def assert_same_basis(found, expected, atol=1e-6):
     np.testing.assert_allclose(found.mean, expected.mean, rtol=1e-6, atol=atol)
     for ours, theirs in zip(found.sides, expected.sides, strict=True):
         np.testing.assert_allclose(ours.vectors, theirs.vectors, atol=atol)
-        np.testing.assert_allclose(ours.energies, theirs.energies, rtol=max(atol, 1e-9))
+        np.testing.assert_allclose(ours.values, theirs.values, rtol=max(atol, 1e-9))
 
 
 class Counted:
@@ -73,8 +73,8 @@ class Counted:
 
 
 def family():
-    """One of every method, with ranks that suit images()."""
-    from eigenimage import E2DPCA, GLRAM, Eigenfaces, Eigenimage, TwoDPCA, TwoStage
+    """One of every unsupervised method, with ranks that suit images()."""
+    from eigenimage import E2DPCA, GLRAM, MPCA, Eigenfaces, Eigenimage, TwoDPCA, TwoStage
 
     return [
         Eigenimage((4, 3)),
@@ -85,7 +85,18 @@ def family():
         Eigenfaces(5),
         GLRAM((4, 3)),
         TwoStage((4, 3, 5)),
+        MPCA(3),
     ]
+
+
+def discriminants():
+    from eigenimage import Fisherfaces, TwoDLDA
+
+    return [Fisherfaces(3), TwoDLDA((4, 3)), TwoDLDA(3, "rows"), TwoDLDA(3, "columns")]
+
+
+def labels(stack):
+    return np.arange(stack.shape[0]) % 5
 
 
 def one_pass():

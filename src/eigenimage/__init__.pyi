@@ -7,12 +7,16 @@ from .denoising import denoise as denoise
 from .estimators.loading import load as load
 from .estimators.methods import E2DPCA as E2DPCA
 from .estimators.methods import GLRAM as GLRAM
+from .estimators.methods import MPCA as MPCA
 from .estimators.methods import Eigenfaces as Eigenfaces
 from .estimators.methods import Eigenimage as Eigenimage
+from .estimators.methods import Fisherfaces as Fisherfaces
+from .estimators.methods import TwoDLDA as TwoDLDA
 from .estimators.methods import TwoDPCA as TwoDPCA
 from .estimators.methods import TwoStage as TwoStage
 from .estimators.outliers import OutlierDetector as OutlierDetector
 from .estimators.recognizer import Recognizer as Recognizer
+from .evaluation.comparison import Comparison as Comparison
 from .evaluation.comparison import compare as compare
 from .files import read_stack as read_stack
 from .io.writing import write_stack as write_stack

@@ -8,7 +8,7 @@ import pytest
 from eigenimage import psnr
 from eigenimage.core.door import as_stack
 from eigenimage.evaluation.comparison import compare
-from eigenimage.evaluation.sample import draw_samples
+from eigenimage.evaluation.subset import draw_subsets
 
 
 def accuracies(rows):
@@ -43,7 +43,9 @@ def test_duplicates_change_no_figure(labelled, compared, noise):
 
 def test_an_image_filed_under_two_labels_counts_once(labelled):
     images, labels = labelled()
-    _, sample = draw_samples(as_stack(np.concat([images, images[:3]])), [*labels, 5, 5, 5], None, 0)
+    _, sample = draw_subsets(
+        as_stack(np.concat([images, images[:3]])), np.r_[labels, 5, 5, 5], None, 0
+    )
     assert np.array_equal(sample.positions, np.arange(60))
 
 
@@ -53,14 +55,15 @@ def test_tight_labels_and_dark_images_are_not_taken_for_duplicates(labelled):
     tight = rng.normal(size=(4, 8, 8))[labels] + 1e-3 * rng.normal(size=(40, 8, 8))
     lit = labelled(4)[0] * np.where(np.arange(40) % 2, 1, 0.01)[:, None, None]
     for images in (tight, lit):
-        assert draw_samples(as_stack(images), labels, None, 0)[1].copies == 0
+        assert draw_subsets(as_stack(images), labels, None, 0)[1].copies == 0
 
 
 def test_no_image_is_taken_for_one_of_its_own_fold(compared):
-    folds = compared.recognition_sample.folds
-    assert np.array_equal(np.bincount(folds), [12] * 5)
+    sample = compared.recognition_sample
+    assert [len(split.test) for split in sample.splits] == [12] * 5
+    folds = sample.tested.argsort() // 12
     for row in compared.recognition + compared.recognition_curves:
-        assert np.all(folds[row.nearest] != folds)
+        assert np.all(folds[row.nearest] != folds[sample.tested])
 
 
 def test_a_basis_that_knows_a_sample_by_heart_is_not_advised_for_the_stack():

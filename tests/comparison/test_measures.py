@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 from eigenimage import Recognizer, psnr
 from eigenimage.evaluation.comparison import compare
 from eigenimage.evaluation.settings import Setting
-from eigenimage.evaluation.trials import fit, nested_neighbours, slice_errors
+from eigenimage.evaluation.slices import fit, nested_neighbours, slice_errors
 
 LARGEST = [
     Setting("eigenimage", (4, 5)),
@@ -39,7 +39,8 @@ def test_nested_neighbours_are_those_of_each_slice():
     rng = np.random.default_rng(0)
     coefficients, gallery = rng.normal(size=(150, 4, 5, 2)), np.arange(0, 150, 2)
     grids = [(1, 1), (2, 2), (4, 4), (4, 5)]
-    for (p, q), found in zip(grids, nested_neighbours(coefficients, gallery, grids), strict=True):
+    nearest = nested_neighbours(coefficients, gallery, np.arange(150), grids)
+    for (p, q), found in zip(grids, nearest, strict=True):
         points = coefficients[:, :p, :q].reshape(150, -1)
         distances = cdist(points, points) + np.diag([np.inf] * 150)
         assert np.array_equal(found, gallery[distances[:, gallery].argmin(axis=1)])
@@ -51,7 +52,7 @@ def test_each_storage_row_is_what_its_recipe_gives(compared):
     for row in compared.storage:
         basis = row.setting.recipe.fit(sample.images)
         held_out = np.empty(sample.images.shape)
-        for training, test in map(sample.split, range(5)):
+        for training, test, _ in sample.folds:
             unseen = row.setting.recipe.fit(sample.images[training])
             held_out[test] = unseen.reconstruct(sample.images[test])
         assert row.target <= row.ratio == pytest.approx(basis.compression_ratio)
@@ -71,14 +72,14 @@ def test_no_other_ranks_store_better(compared):
 
 def test_accuracy_is_scikit_learns_nested_cross_validation(compared):
     from sklearn.decomposition import PCA
-    from sklearn.model_selection import PredefinedSplit, cross_val_score
+    from sklearn.model_selection import cross_val_score
     from sklearn.neighbors import KNeighborsClassifier
 
     sample = compared.recognition_sample
     flat, labels = sample.images.reshape(60, -1).astype(float), sample.labels
     ranks = [row.numbers for row in compared.recognition_curves if row.method == "eigenfaces"]
-    folds, nested = PredefinedSplit(sample.folds), []
-    for training, test in folds.split():
+    folds, nested = [split[:2] for split in sample.splits], []
+    for training, test in folds:
         points = PCA().fit(flat[training]).transform(flat)
         fits = [KNeighborsClassifier(1).fit(points[training, :k], labels[training]) for k in ranks]
         best = np.argmax([each.score(None, labels[training]) for each in fits])  # leaves one out

@@ -5,7 +5,7 @@ import pytest
 
 from eigenimage.core.door import as_stack
 from eigenimage.evaluation.comparison import compare
-from eigenimage.evaluation.sample import draw_samples
+from eigenimage.evaluation.subset import draw_subsets
 from eigenimage.report.comparison import write_report
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -84,7 +84,7 @@ def test_a_label_with_one_image_can_mislead_but_is_not_scored(labelled):
     labels[20:] = np.arange(10, 20)
     result = compare(images, labels, r=[2])
     assert all(len(row.right) == 20 for row in result.recognition)
-    assert any(row.nearest[:20].max() >= 20 for row in result.recognition_curves)
+    assert any(row.nearest.max() >= 20 for row in result.recognition_curves)
     assert any("Not scored: 10" in note for note in result.notes)
 
 
@@ -93,7 +93,7 @@ def test_a_huge_stack_is_sampled_by_seed_and_says_so():
     result = compare(stack, max_images=50, seed=3)
     assert stack.made == 50
     assert "a random sample of 10,000,000 (seed 3" in result.notes[0]
-    again, other = (draw_samples(as_stack(stack), None, 50, seed)[0].positions for seed in (3, 4))
+    again, other = (draw_subsets(as_stack(stack), None, 50, seed)[0].positions for seed in (3, 4))
     assert np.array_equal(result.storage_sample.positions, again)
     assert not np.array_equal(again, other)
 
@@ -101,19 +101,19 @@ def test_a_huge_stack_is_sampled_by_seed_and_says_so():
 @pytest.mark.parametrize("each", [2, 50])
 def test_a_sample_of_many_labels_has_several_images_of_each(each):
     labels = np.arange(100_000) // each
-    _, sample = draw_samples(as_stack(Endless((100_000, 4, 4))), labels, 400, 0)
+    _, sample = draw_subsets(as_stack(Endless((100_000, 4, 4))), labels, 400, 0)
     assert len(sample.images) == 400
-    assert sample.scored.mean() > 0.98
+    assert len(sample.tested) > 0.98 * 400
 
 
 def test_large_images_are_rebuilt_whole_and_recognised_shrunk():
-    rebuilt, named = draw_samples(as_stack(Endless((40, 1024, 1024))), np.arange(40) % 4, None, 0)
+    rebuilt, named = draw_subsets(as_stack(Endless((40, 1024, 1024))), np.arange(40) % 4, None, 0)
     assert (rebuilt.images.shape, named.images.shape) == ((16, 1024, 1024), (40, 128, 128))
 
 
 def test_advice_from_shrunk_images_says_to_resize(labelled, monkeypatch):
-    monkeypatch.setattr("eigenimage.evaluation.sample.LARGE_IMAGE", 100)
-    monkeypatch.setattr("eigenimage.evaluation.sample.SHRUNK_IMAGE", 64)
+    monkeypatch.setattr("eigenimage.evaluation.subset.LARGE_IMAGE", 100)
+    monkeypatch.setattr("eigenimage.evaluation.subset.SHRUNK_IMAGE", 64)
     result = compare(*labelled(shape=(16, 16)), r=[2])
     assert result.recognition[0].numbers == 64
     assert "--resize 8x8" in str(result)

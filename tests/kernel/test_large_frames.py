@@ -44,7 +44,7 @@ def test_camera_frames_are_within_a_thousandth_of_a_decibel(kind, is_rounded):
     )
     assert 10 * np.log10(ours / exact) < 0.001
     assert bool(basis.history.moments.rounding) == is_rounded
-    assert_allclose(basis.left_axes.energies, values, atol=1e-4 * values[0])
+    assert_allclose(basis.sides[0].values, values, atol=1e-4 * values[0])
     assert_allclose(basis.mean, stack.mean(axis=0), rtol=1e-12)
 
 
@@ -81,4 +81,4 @@ def test_an_eigenvalue_that_the_iteration_misses_is_noticed(monkeypatch):
         np.eye(400, dtype="f4")[:, every_other],
     )
     monkeypatch.setattr(partial, "eigsh", lambda *_, **__: missed)
-    assert_allclose(leading(np.diag(values), 10, np.float32).energies, values[:10])
+    assert_allclose(leading(np.diag(values), 10, np.float32).values, values[:10])

@@ -116,7 +116,7 @@ def test_products(shape, ranks, dtype):
         rng.normal(size=(length, rank)) / length if rank else None
         for length, rank in zip(shape[2:], ranks, strict=True)
     )
-    products = projection.Products(left, right, mean)
+    products = projection.Products((left, right), (left, right), mean)
     expected = planes - mean.astype(float)
     expected = expected if left is None else left.T @ expected
     expected = expected if right is None else expected @ right

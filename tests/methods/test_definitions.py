@@ -42,10 +42,10 @@ def test_eigenimage(dtype, channels):
 def test_e2dpca(n, h, w, r, direction):
     stack = images(n, h, w)
     r = min(r, h if direction == "rows" else w)
-    model = E2DPCA(3, r, direction).fit(stack)
+    model = E2DPCA(3, r, direction, image_shape=(h, w)).fit(stack)
     values, x, coefficients = oracles.e2dpca(stack, 3, r, direction)
     [axes] = model.basis_.sides
-    assert_allclose(axes.energies, values)
+    assert_allclose(axes.values, values)
     assert_same_directions(axes.vectors, x)
     found = model.project(stack) if direction == "rows" else model.project(stack).mT
     assert_allclose(np.abs(found), np.abs(coefficients), atol=1e-6)

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import assert_same_basis, images
+from oracles import assert_same_basis, images, labels
 from PIL import Image
 
 from eigenimage import E2DPCA, Eigenfaces, Eigenimage, TwoStage, load, psnr, read_stack, write_stack
@@ -53,6 +53,45 @@ def test_format_version_2_opens(kind):
         assert_allclose(stored.transform(np.nan_to_num(seen, nan=1e4)), expected, atol=0.05)
 
 
+def test_a_colour_model_of_version_1_gives_what_it_gave():
+    stored = load(Path(__file__).parent / "version1-colour-eigenfaces.model")
+    colour = np.stack([ramps(), ramps()[::-1], ramps() // 2], axis=3)
+    expected = E2DPCA(2, r=6).fit(colour)  # which still shares its directions among the channels
+    assert_allclose(stored.transform(colour), expected.transform(colour), atol=0.01)
+    assert_allclose(stored.components_, expected.components_, atol=1e-5)
+    with pytest.raises(AttributeError, match="Fit it again"):
+        _ = stored.explained_variance_
+
+
+def test_pca_of_version_1_has_its_variances():
+    stored = load(Path(__file__).parent / "version1-twostage.model")
+    assert_allclose(stored.explained_variance_, stored.transform(ramps()).var(0, ddof=1), rtol=1e-4)
+
+
+def test_the_top_components_of_a_movie_are_its_sources(run):
+    rng = np.random.default_rng(0)
+    sources = np.zeros((3, 20, 24))
+    for index in range(3):
+        sources[index, 5 * index : 5 * index + 4, 3:9] = 1 / np.sqrt(24)
+    courses = rng.normal(size=(300, 3)) * [30, 90, 10]
+    write_stack("movie.tif", np.tensordot(courses, sources, 1).astype("f4"))
+    assert run("fit", "movie.tif", "-o", "model", "--method", "eigenfaces", "--whiten").status == 0
+    rows = run("components", "model", "-o", "maps.tif", "--top", "2", "--json").json
+    assert [row["feature"] for row in rows] == ["c0_0", "c0_1"]
+    assert rows[0]["explained_variance_ratio"] == pytest.approx(0.89, abs=0.03)
+    assert_allclose(read_stack("maps.tif"), sources[[1, 0]], atol=0.02)
+    assert run("components", "model", "-o", "model", "--force").status == 1
+
+
+def test_a_residual_leaves_gaps_open(run):
+    stack = STACK.astype("f4")
+    stack[3, 4:6] = np.nan
+    write_stack("gaps.npy", stack)
+    Eigenimage(3).fit(stack).save("model")
+    assert run("reconstruct", "model", "gaps.npy", "-o", "left.npy", "--residual").status == 0
+    assert_allclose(np.load("left.npy"), stack - load("model").reconstruct(stack), atol=1e-3)
+
+
 def test_a_loaded_model_takes_more_images():
     Eigenimage((4, 3)).fit(STACK[:9]).save("model")
     assert_same_basis(
@@ -79,8 +118,10 @@ def test_half_a_model_is_refused(run):
 
 @pytest.mark.parametrize("method", ESTIMATORS)
 def test_commands_match_python(run, method):
-    summary = run("fit", "stack.npy", "-o", "model", "--method", method, "--json").json
-    expected = ESTIMATORS[method]().fit(STACK)
+    np.savetxt("labels.txt", labels(STACK), "%d")
+    options = "--labels", "labels.txt", "--method", method
+    summary = run("fit", "stack.npy", "-o", "model", *options, "--json").json
+    expected = ESTIMATORS[method]().fit(STACK, labels(STACK))
     assert load("model").get_params() == expected.get_params()
     assert summary["kept_share"] == pytest.approx(expected.kept_share_)
     assert run("transform", "model", "stack.npy", "-o", "features.npy").status == 0
@@ -90,6 +131,11 @@ def test_commands_match_python(run, method):
     assert report["psnr"] == pytest.approx(psnr(STACK, read_stack("back.tif")))
     assert run("show", "model", "stack.npy", "-o", "picture.png").status == 0
     assert np.asarray(Image.open("picture.png")).std() > 10
+    assert run("components", "model", "-o", "maps.tif").status == 0
+    maps = np.asarray(read_stack("maps.tif")).reshape(-1, STACK[0].size)
+    assert_allclose(maps, expected.components_, atol=1e-6)
+    assert run("reconstruct", "model", "stack.npy", "-o", "left.tif", "--residual").status == 0
+    assert_allclose(read_stack("left.tif"), STACK - expected.reconstruct(STACK), atol=1e-4)
 
 
 @pytest.mark.parametrize(

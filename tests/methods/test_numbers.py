@@ -4,13 +4,14 @@ import numpy as np
 import oracles
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import assert_same_basis, family, images, one_pass
+from oracles import assert_same_basis, discriminants, family, images, labels, one_pass
 from sklearn.base import clone
 
 from eigenimage import E2DPCA, Eigenfaces, Eigenimage, load, psnr
 
 pytestmark = pytest.mark.usefixtures("route")
 every_method = pytest.mark.parametrize("model", family(), ids=repr)
+supervised_too = pytest.mark.parametrize("model", family() + discriminants(), ids=repr)
 every_one_pass_method = pytest.mark.parametrize("model", one_pass(), ids=repr)
 
 
@@ -27,15 +28,19 @@ def hard_stacks():
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("name", hard_stacks())
-@every_method
+@supervised_too
 def test_spectrum_is_as_in_float64(model, name):
     stack = hard_stacks()[name]
     exact = stack.astype(np.float64)
-    found, expected = clone(model).fit(stack), clone(model).fit(exact)
+    found, expected = clone(model).fit(stack, labels(stack)), clone(model).fit(exact, labels(stack))
     for side, variances in expected.spectrum_.items():
         assert_allclose(found.spectrum_[side], variances, rtol=1e-4)
     assert_allclose(found.kept_share_, expected.kept_share_, rtol=1e-4)
-    assert_allclose(found.transform(stack), found.transform(exact), atol=1e-4 * exact.std())
+    assert_allclose(
+        found.transform(stack),
+        found.transform(exact),
+        atol=1e-4 * max(exact.std(), found.transform(exact).std()),
+    )
     assert_allclose(
         psnr(stack, found.reconstruct(stack)), psnr(exact, found.reconstruct(exact)), atol=1e-3
     )
@@ -55,7 +60,14 @@ def test_black_against_white():
     assert_allclose(np.linalg.norm(np.diff(model.transform(stack[499:501]), axis=0)), 8 * 255)
 
 
-@pytest.mark.parametrize("shape", [(12, 9), (24, 20)])
+@pytest.fixture(params=["fitted anew", "merged"])
+def batches(request, monkeypatch):
+    if request.param == "merged":
+        monkeypatch.setattr("eigenimage.core.recipe.REFITTED_IMAGES", 0)
+
+
+@pytest.mark.usefixtures("batches")
+@pytest.mark.parametrize("shape", [(12, 9), (24, 20, 2)])
 @pytest.mark.parametrize(("dtype", "atol"), [("uint8", 2e-4), ("float32", 2e-4), ("float64", 1e-8)])
 @every_one_pass_method
 def test_order_and_batches_do_not_matter(model, dtype, atol, shape):
@@ -88,16 +100,16 @@ def test_signs_are_the_same_when_the_largest_entries_tie():
 
 
 @pytest.mark.parametrize("channels", [(), (3,)])
-@every_method
+@supervised_too
 def test_every_route_to_coefficients_agrees(model, channels, tmp_path):
     stack = images(60, 12, 9, *channels, dtype="uint8")
-    model = clone(model).fit(stack)
+    model = clone(model).fit(stack, labels(stack))
     expected = model.transform(stack)
     model.save(tmp_path / "model")
     loaded = load(tmp_path / "model")
     assert loaded.get_params() == model.get_params()
     assert_array_equal(loaded.transform(stack), expected)
-    assert_array_equal(clone(model).fit_transform(stack), expected)
+    assert_array_equal(clone(model).fit_transform(stack, labels(stack)), expected)
     assert_array_equal(np.asarray(model.project(stack, lazy=True)).reshape(60, -1), expected)
     assert_allclose(model.inverse_transform(expected), model.reconstruct(stack), atol=1e-3)
     assert_allclose(
@@ -141,15 +153,28 @@ def test_degenerate_stacks_give_a_sound_basis(model, components, name, dtype):
     assert np.isfinite(model.reconstruct(stack)).all()
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "float64"])
+@pytest.mark.parametrize("name", sorted(degenerate_stacks().keys() - {"one image"}))
+@pytest.mark.parametrize("each", [1, 6])
+@pytest.mark.parametrize("model", discriminants(), ids=repr)
+def test_degenerate_stacks_give_finite_discriminants(model, each, name, dtype):
+    stack = np.abs(degenerate_stacks()[name][: 5 * each]).astype(dtype)
+    model = clone(model).fit(stack, labels(stack))
+    assert 0 <= model.kept_share_ <= 1
+    assert np.isfinite(model.transform(stack)).all()
+    assert np.isfinite(model.reconstruct(stack)).all()
+
+
 @pytest.mark.parametrize("bad", [-np.inf, np.inf])
 @pytest.mark.parametrize("shape", [(12, 9), (150, 150)])
-@every_method
+@supervised_too
 def test_a_pixel_that_is_not_finite_is_named(model, bad, shape):
     stack = np.random.default_rng(0).random((60, *shape), dtype=np.float32)
-    fitted = clone(model).fit(images(60, *shape)) if shape == (12, 9) else None
+    fitted = clone(model).fit(images(60, *shape), labels(images())) if shape == (12, 9) else None
     stack[57, 2, 3] = bad
     with pytest.raises(ValueError, match="Image 57 holds infinity"):
-        clone(model).fit(stack)
+        clone(model).fit(stack, labels(stack))
     if fitted:
         with pytest.raises(ValueError, match="Image 57 holds"):
             fitted.transform(stack)
@@ -167,7 +192,7 @@ def test_too_many_components_gives_the_limit(model, limit):
 @pytest.mark.parametrize(
     "kind", ["big-endian", "read-only", "strided", "boolean", "mapped", "list"]
 )
-@every_method
+@supervised_too
 def test_any_array_is_accepted_and_left_untouched(model, kind, tmp_path):
     stack = images(dtype="float32")
     np.save(tmp_path / "stack.npy", stack)
@@ -180,15 +205,15 @@ def test_any_array_is_accepted_and_left_untouched(model, kind, tmp_path):
         "list": list(stack),
     }[kind]
     before = np.array(given, dtype=np.float64)
-    expected = clone(model).fit(before).reconstruct(before)
-    assert_allclose(clone(model).fit(given).reconstruct(given), expected, atol=5e-3)
+    expected = clone(model).fit(before, labels(stack)).reconstruct(before)
+    assert_allclose(clone(model).fit(given, labels(stack)).reconstruct(given), expected, atol=5e-3)
     assert_array_equal(given, before)
 
 
-@every_method
+@supervised_too
 def test_a_transposed_probe_is_refused_with_both_shapes(model):
     with pytest.raises(ValueError, match=r"9 × 12, but .* 12 × 9"):
-        clone(model).fit(images()).transform(images().mT)
+        clone(model).fit(images(), labels(images())).transform(images().mT)
 
 
 @pytest.mark.parametrize(

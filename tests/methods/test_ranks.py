@@ -40,16 +40,17 @@ def test_one_and_one_point_zero_differ():
     assert Eigenfaces(1.0).fit(images()).n_components_ == 59
 
 
-def test_batches_meet_a_share():
+@pytest.mark.parametrize("is_small", [True, False])
+def test_batches_meet_a_share(is_small, monkeypatch):
+    monkeypatch.setattr("eigenimage.core.recipe.REFITTED_IMAGES", 60 if is_small else 40)
     stack, model = images(), Eigenimage(0.9)
     for batch in np.split(stack, [1, 30, 59]):
         model.partial_fit(batch)
     assert model.score(stack) >= 0.9
+    assert not is_small or model.n_components_ == Eigenimage(0.9).fit(stack).n_components_
 
 
-@pytest.mark.parametrize(
-    "wanted", [0, -1, 0.0, 1.5, 2.0, True, None, "most", (2, 0), (2, 2, 2), np.nan]
-)
+@pytest.mark.parametrize("wanted", [0, -1, 0.0, 1.5, 2.0, True, "most", (2, 0), (2, 2, 2), np.nan])
 def test_other_values_are_refused(wanted):
     with pytest.raises(ValueError, match="n_components must be"):
         Eigenimage(wanted).fit(images())

@@ -13,10 +13,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 
-from eigenimage import Eigenimage
+from eigenimage import Eigenfaces, Eigenimage, Fisherfaces
 from eigenimage.estimators.methods import ESTIMATORS
 
 FLAT = [estimator(image_shape=(-1, 1)) for estimator in ESTIMATORS.values()]
+FLAT += [Eigenfaces(), Eigenfaces(None, whiten=True), Fisherfaces()]
 
 
 @estimator_checks.parametrize_with_checks(FLAT)

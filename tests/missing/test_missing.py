@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import assert_same_basis, assert_same_directions, family, images
+from oracles import assert_same_basis, assert_same_directions, discriminants, family, images, labels
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 
@@ -96,14 +96,14 @@ def test_reconstruction_fills_moving_gaps_nearly_as_a_model_of_whole_images_does
 
 
 @every_way
-@pytest.mark.parametrize("model", [*family(), Eigenimage(0.9)], ids=repr)
+@pytest.mark.parametrize("model", [*family(), *discriminants(), Eigenimage(0.9)], ids=repr)
 def test_every_method_ignores_what_lies_in_the_gaps(model, how):
     stack = images().round()
     gaps = gaps_of("detector", stack.shape) | (np.arange(60) % 7 == 0)[:, None, None] & (
         np.arange(9) < 2
     )
     given, plain = marked(stack, gaps, how), np.where(gaps, np.nan, stack)
-    found, expected = clone(model).fit(given), clone(model).fit(plain)
+    found, expected = (clone(model).fit(each, labels(stack)) for each in (given, plain))
     assert_same_basis(found.basis_, expected.basis_, 5e-3)
     rebuilt = found.reconstruct(given)
     assert_allclose(rebuilt, expected.reconstruct(plain), atol=0.1)

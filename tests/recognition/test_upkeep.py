@@ -85,6 +85,11 @@ def test_yang_needs_a_method(members):
         Recognizer(distance="yang").fit(*members)
 
 
+def test_one_label_for_all_goes_with_no_other_source(run, tmp_path):
+    outcome = run("enroll", tmp_path / "g", tmp_path, "--label", "zoe", "--label-level", "1")
+    assert "cannot go with" in outcome.err
+
+
 def test_a_subclass_is_what_gets_measured(members, people, tmp_path):
     class Blind(TwoDPCA):
         def transform(self, X):

@@ -6,20 +6,41 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from oracles import assert_same_basis, family, images
+from oracles import assert_same_basis, discriminants, family, images
 from sklearn.base import clone
+from sklearn.decomposition import PCA
 
-from eigenimage import Eigenfaces, Recognizer, load, psnr
+from eigenimage import Eigenfaces, Eigenimage, Fisherfaces, Recognizer, load, psnr
 from eigenimage.core.door import as_stack
 
 IMAGES = images(51, 24, 20, dtype="uint8")
 LABELS = np.r_[np.arange(50) % 10, 99]
 
 
-@pytest.mark.parametrize("model", [*family(), Recognizer(Eigenfaces(5))], ids=repr)
+@pytest.mark.parametrize(
+    "model",
+    [*family(), *discriminants(), *map(Recognizer, [Eigenfaces(5), Fisherfaces(), PCA(5)])],
+    ids=repr,
+)
 def test_a_pickle_holds_no_training_image(model):
     data = pickle.dumps(clone(model).fit(IMAGES, LABELS))
     assert not any(IMAGES[3].astype(dtype).tobytes() in data for dtype in ("u1", "f4", "f8"))
+
+
+def test_nor_does_one_of_a_model_that_was_given_batches():
+    assert IMAGES[3].tobytes() not in pickle.dumps(Eigenimage(3).partial_fit(IMAGES))
+
+
+@pytest.mark.parametrize("model", [Eigenfaces(6, whiten=True), *discriminants()], ids=repr)
+def test_a_removed_label_leaves_a_whitened_or_discriminant_gallery(model, tmp_path):
+    names, kept = np.char.add("person", LABELS.astype(str)), LABELS != 3
+    Recognizer(model).fit(IMAGES, names).remove("person3").save(tmp_path / "g")
+    people = load(tmp_path / "g")
+    points = people.transform(IMAGES[kept])
+    assert_allclose(people.gallery_.placed.points.reshape(points.shape), points, atol=2e-3)
+    assert_allclose(points.mean(axis=0), 0, atol=2e-3)
+    assert people.gallery_.refits.fitted == kept.sum()
+    assert [answer.label for answer in people.identify(IMAGES[kept])] == names[kept].tolist()
 
 
 def test_only_a_pickle_forgets_how_to_go_on():
@@ -58,10 +79,12 @@ def test_what_stays_is_centred_uncorrelated_and_not_stale(model, channels):
     )
     if not basis.fold.pads(24, 20):
         assert_allclose(fitted.mean(axis=0), 0, atol=2e-3)
+    if basis.is_multilinear:
+        return
     lines = fitted.mT if (basis.second or basis).right is None else fitted
     scatter = np.einsum("ncij,ncik->jk", lines, lines)
     assert_allclose(
-        scatter, np.diag((basis.second or basis).sides[-1].energies), atol=1e-4 * scatter.max()
+        scatter, np.diag((basis.second or basis).sides[-1].values), atol=1e-4 * scatter.max()
     )
     assert (people.predict(stack[kept]) == LABELS[kept]).all()
 

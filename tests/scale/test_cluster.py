@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import xarray
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import assert_same_basis, family, images
+from oracles import assert_same_basis, discriminants, family, images, labels
 from sklearn.base import clone
 
 from eigenimage import (
@@ -41,11 +41,11 @@ def client(cluster):
         yield client
 
 
-@pytest.mark.parametrize("model", [*family(), Eigenimage(0.9)], ids=repr)
+@pytest.mark.parametrize("model", [*family(), *discriminants(), Eigenimage(0.9)], ids=repr)
 def test_results_equal_one_processs_and_are_lazy(client, large, model):
     stack = images(100)
     given = da.from_array(stack, chunks=((1, 0, 49, 50), -1, -1))
-    found, expected = clone(model).fit(given), clone(model).fit(stack)
+    found, expected = (clone(model).fit(each, labels(stack)) for each in (given, stack))
     assert_same_basis(found.basis_, expected.basis_)
     assert_allclose(found.kept_share_, expected.kept_share_)
     features, rebuilt = found.transform(given), found.reconstruct(given)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from array_api_compat import array_namespace, device
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import assert_same_basis, family, images
+from oracles import assert_same_basis, discriminants, family, images, labels
 from sklearn.base import clone
 
 from eigenimage import Eigenfaces, Eigenimage, Recognizer, TwoStage, psnr
@@ -56,12 +56,17 @@ def assert_beside(found, given, expected, atol):
     ("dtype", "shape"),
     [("uint8", (24, 20)), ("uint8", (12, 9, 3)), ("uint16", (12, 9)), ("float32", (24, 20))],
 )
-@pytest.mark.parametrize("model", [*family(), Eigenimage(0.9), TwoStage(0.9)], ids=repr)
+@pytest.mark.parametrize(
+    "model",
+    [*family(), *discriminants(), Eigenimage(0.9), TwoStage(0.9), Eigenimage(2, whiten=True)],
+    ids=repr,
+)
 def test_results_agree_and_stay_on_the_device(place, model, dtype, shape):
     stack = images(130, *shape, dtype=dtype)
     given = place(stack)
-    found, expected = clone(model).fit(given), clone(model).fit(stack)
+    found, expected = (clone(model).fit(each, labels(stack)) for each in (given, stack))
     assert_same_basis(found.basis_, expected.basis_, 2e-4)
+    assert_allclose(found.reconstruction_error(given), expected.reconstruction_error(stack), 1e-3)
     assert_allclose(found.kept_share_, expected.kept_share_, atol=1e-5)
     features, rebuilt = found.transform(stack), found.reconstruct(stack)
     assert_beside(found.transform(given), given, features, 5e-4)

@@ -48,6 +48,7 @@ for command in (
     models.fit,
     models.transform,
     models.reconstruct,
+    models.components,
     models.show,
     papers.reproduce,
     gallery.enroll,

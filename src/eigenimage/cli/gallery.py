@@ -50,8 +50,11 @@ def enroll(
     from ..recognition.gallery import Gallery
     from ..recognition.storage import KIND, load_gallery, locked, save_gallery
 
-    if label is not None and (read.labels or not label.strip()):
-        raise ValueError("--label takes a name, and cannot go with --labels.")
+    has_labels = any(x is not None for x in (read.labels, read.label_level, read.label_pattern))
+    if label is not None and (has_labels or not label.strip()):
+        raise ValueError(
+            "--label takes a name, and cannot go with --labels, --label-level or --label-pattern."
+        )
     if not stack:
         if false_accept_rate is None:
             raise ValueError("Give the images to enroll, or a new --false-accept-rate.")

@@ -1,4 +1,4 @@
-"""fit, transform, reconstruct and show."""
+"""fit, transform, reconstruct, components and show."""
 
 import re
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from .options import Device, Force, Json, Output, Scheduler, not_a_folder
-from .output import message, print_record, spinner
+from .output import message, print_record, print_table, spinner
 from .reading import Reader, StackPaths, placed, reads_stack
 
 if TYPE_CHECKING:
@@ -24,24 +24,33 @@ def fit(
     output: Output,
     method: Annotated[
         str,
-        Option(metavar="NAME", help="eigenimage, glram, twostage, 2dpca, e2dpca or eigenfaces."),
+        Option(
+            metavar="NAME",
+            help="eigenimage, glram, twostage, 2dpca, e2dpca, eigenfaces or mpca; "
+            "or, with labels, fisherfaces or 2dlda.",
+        ),
     ] = "eigenimage",
     components: Annotated[
         str | None,
         Option(
             metavar="RANKS",
-            help="Ranks such as 18x18 or 8, a share of the variance such as 0.95, or auto."
-            "  [default: 0.95; auto for twostage]",
+            help="Ranks such as 18x18 or 8, a share of the variance such as 0.95, auto or all."
+            "  [default: 0.95; auto for twostage and 2dlda, all for fisherfaces]",
         ),
     ] = None,
     r: Annotated[
         int | None, Option("--r", "-r", help="Lines that e2dpca joins.  [default: 2]")
     ] = None,
     direction: Annotated[
-        str | None, Option(metavar="rows|columns", help="For 2dpca and e2dpca.  [default: rows]")
+        str | None,
+        Option(metavar="SIDE", help="rows or columns; for 2dlda also both.  [default: rows; both]"),
     ] = None,
     max_iter: Annotated[
-        int | None, Option(help="Most sweeps for glram and twostage.  [default: 50]")
+        int | None, Option(help="Most sweeps for glram, twostage and mpca.  [default: 50]")
+    ] = None,
+    whiten: Annotated[bool, Option("--whiten", help="Give each feature unit variance.")] = False,
+    shrinkage: Annotated[
+        float | None, Option(help="From 0 to 1, for fisherfaces and 2dlda.  [default: auto; 0.1]")
     ] = None,
     scheduler: Scheduler = None,
     device: Device = None,
@@ -54,7 +63,8 @@ def fit(
     from ..io.atomic import check_output
     from ..io.model import Model
 
-    recipe = _recipe(method, components, r=r, direction=direction, max_iter=max_iter)
+    options = {"r": r, "direction": direction, "max_iter": max_iter, "shrinkage": shrinkage}
+    recipe = _recipe(method, components, **options, whiten=whiten or None)
     images = read(stack)
     check_output(output, overwrite=force, inputs=images.metadata.files)
     with placed(images, scheduler, device) as images, spinner():
@@ -82,15 +92,15 @@ def transform(
     """Write each image's coefficients to a .npy or CSV file."""
     from math import prod
 
-    from ..io.features import write_features
     from ..io.model import Model
+    from ..io.tables import write_features
 
     fitted = Model.load(model)
     images = read(stack, fitted.preparation)
     with placed(images, scheduler, device) as images:
         coefficients = fitted.basis.project(images, lazy=True)
         write_features(output, coefficients, overwrite=force, inputs=[model])
-    print_record({"images": len(images), "features": prod(coefficients.shape[1:])}, as_json)
+    print_record({"images": len(coefficients), "features": prod(coefficients.shape[1:])}, as_json)
 
 
 @reads_stack
@@ -100,6 +110,9 @@ def reconstruct(
     output: Output,
     floats: Annotated[
         bool, Option("--float", help="Write floats, not rounded to the stack's own type.")
+    ] = False,
+    residual: Annotated[
+        bool, Option("--residual", help="Write what is left, as floats: each image less this.")
     ] = False,
     scheduler: Scheduler = None,
     device: Device = None,
@@ -117,11 +130,44 @@ def reconstruct(
     fitted = Model.load(model)
     images = read(stack, fitted.preparation)
     with placed(images, scheduler, device) as images:
-        dtype = float_dtype(images) if floats else images.dtype
-        result = Reconstruction(fitted.basis, images, dtype)
+        dtype = float_dtype(images) if floats or residual else images.dtype
+        result = Reconstruction(fitted.basis, images, dtype, residual)
         with result.blocks() as blocks:
             write_blocks(output, images, dtype, blocks, overwrite=force, inputs=[model])
     print_record({"images": len(images), "psnr": result.psnr}, as_json)
+
+
+def components(
+    model: ModelPath,
+    output: Output,
+    top: Annotated[
+        int | None, Option(metavar="K", min=1, help="Only the K of most variance, in that order.")
+    ] = None,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Write a model's components as a stack of maps, in the order of its features."""
+    from math import prod
+
+    import numpy as np
+
+    from ..core.components import feature_name, leading_features, map_stack, variances_of
+    from ..io.model import Model
+    from ..io.writing import write_stack
+
+    basis = Model.load(model).basis
+    variances, features = variances_of(basis), np.arange(prod(basis.coefficient_shape))
+    if top:
+        features = leading_features(basis, variances, top)
+    write_stack(output, map_stack(basis, features), dtype="f4", overwrite=force, inputs=[model])
+    rows = [
+        {"map": at, "feature": feature_name(basis, x)} for at, x in enumerate(features.tolist())
+    ]
+    if variances is not None and basis.energy:
+        name = "explained_variance_ratio" if basis.variances_are_exact else "estimated_ratio"
+        for row, variance in zip(rows, variances[features], strict=True):
+            row[name] = variance * basis.degrees_of_freedom / basis.energy
+    print_table(rows, as_json)
 
 
 @reads_stack
@@ -136,7 +182,7 @@ def show(
     *,
     read: Reader,
 ) -> None:
-    """Draw a model's mean, basis and spectrum."""
+    """Draw a model's mean, basis and spectrum, and for a movie its time courses."""
     from ..io.model import Model
     from ..report.model import model_figure
     from ..report.pictures import save_figure
@@ -162,9 +208,9 @@ def _recipe(method: str, components: str | None, **options: Any) -> "Recipe":
     return Recipe(method, settings | given)
 
 
-def _components(text: str) -> int | float | str | tuple[int, ...]:
-    if text == "auto":
-        return text
+def _components(text: str) -> int | float | str | tuple[int, ...] | None:
+    if text in ("auto", "all"):
+        return None if text == "all" else text
     if re.fullmatch(r"\d+(\s*[x×]\s*\d+)*", text):
         ranks = tuple(map(int, re.findall(r"\d+", text)))
         return ranks if len(ranks) > 1 else ranks[0]
@@ -173,5 +219,6 @@ def _components(text: str) -> int | float | str | tuple[int, ...]:
     if re.fullmatch(r"\d+(\.\d+)?\s*%", text):
         return float(text[:-1]) / 100
     raise ValueError(
-        f"--components takes ranks such as 18x18 or 8, a share such as 0.95, or auto; got {text!r}."
+        "--components takes ranks such as 18x18 or 8, a share such as 0.95, auto or all; "
+        f"got {text!r}."
     )

@@ -3,7 +3,9 @@
 import json
 import math
 import re
+import shutil
 import sys
+import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
@@ -32,6 +34,11 @@ def printable(text: str) -> str:
 
 def print_json(result: Any) -> None:
     print(json.dumps(_plain(result), indent=2))
+
+
+def print_prose(sentences: Iterable[str]) -> None:
+    width = min(shutil.get_terminal_size().columns, 100)
+    print(textwrap.fill(printable(" ".join(sentences)), width, break_on_hyphens=False))
 
 
 def print_record(record: Record, as_json: bool = False) -> None:

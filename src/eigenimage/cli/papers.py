@@ -6,13 +6,13 @@ from typing import Annotated
 from typer import Option
 
 from .options import Force, Json
-from .output import message, print_json, print_table
+from .output import message, print_json, print_prose, print_table
 
 FIGURE = Path("figure1.png")
 _FORMATS = {
     **dict.fromkeys(("paper_psnr", "psnr", "paper_ratio", "ratio"), ".2f"),
     **dict.fromkeys(("paper_accuracy", "accuracy"), ".1f"),
-    "seconds": ".3f",
+    **dict.fromkeys(("seconds", "fit_seconds", "recognition_seconds", "search_seconds"), ".4f"),
 }
 _TITLES = {
     "eigenimages_table_1": "Eigenimages, Table 1: reconstruction of cropped ORL (PSNR in dB)",
@@ -57,11 +57,19 @@ def reproduce(
         "e2dpca_table_1": list(papers.recognition_rows(faces, papers.E2DPCA_TABLE_1)),
         "e2dpca_table_2": list(papers.recognition_rows(faces, papers.E2DPCA_TABLE_2)),
     }
+    notes = [
+        "The paper's 85.0 % for PCA does not reproduce with standard PCA.",
+        papers.on_speed(tables["e2dpca_table_2"]),
+    ]
     if as_json:
+        message(" ".join(notes))
         print_json(tables)
         return
     for name, rows in tables.items():
         print(f"{_TITLES[name]}\n")
+        for row in rows:
+            if "fit_seconds" in row:
+                del row["seconds"]
         print_table(rows, formats=_FORMATS)
         print()
-    print("The paper's 85.0 % for PCA does not reproduce with standard PCA.")
+    print_prose(notes)

@@ -90,6 +90,13 @@ def part_of(stack: Stack, span: slice) -> Stack:
     return stack if whole else Stack(Run(stack.source, span), facts, stack.executor)
 
 
+def chosen(stack: Stack, rows: NDArray[np.intp]) -> Stack:
+    """A copy in memory of some of the images, with none of their metadata but the mask."""
+    mask = stack.metadata.missing
+    images = to_host(load(stack))[rows] if stack.source.is_resident else stack[rows]
+    return Stack(Indexed(images), Metadata(missing=mask and Indexed(Stack(mask)[rows])))
+
+
 def paired(first: Stack, second: Stack) -> Stack:
     """Two stacks as the `inputs` of one source, with an executor that can read both."""
     executor = max(first.executor, second.executor, key=lambda each: each.precedence)
@@ -111,7 +118,7 @@ def reshaped(stack: Stack, shape: tuple[int, ...]) -> Stack:
         stack.metadata.missing,
         stack.annotated(missing=None) if stack.metadata.missing else stack,
     )
-    if stack.source.is_resident:
+    if _is_contiguous(stack):
         result = with_source(stack, Indexed(_reshape(shape, load(stack))))
     else:
         result = derive(stack, partial(_reshape, shape), shape)
@@ -157,9 +164,20 @@ def handed_back(stack: Stack, lazy: bool = False) -> Any:
 
 def held_if_small(stack: Stack) -> Stack:
     """The stack in memory if it is small, so that it is read or computed only once."""
-    if stack.source.is_resident or not is_small(stack.shape):
+    if _is_contiguous(stack) or not is_small(stack.shape):
         return stack
-    return Stack(Indexed(load(stack)), stack.metadata, stack.executor.in_process)
+    return Stack(
+        Indexed(stack.executor.load(stack.source)), stack.metadata, stack.executor.in_process
+    )
+
+
+def _is_contiguous(stack: Stack) -> bool:
+    """Whether the images are in memory, in an order in which they can be reshaped for free."""
+    array = getattr(stack.source, "array", None)
+    is_strided = (
+        isinstance(array, np.ndarray) and stack.ndim > 2 and not array[:1].flags.c_contiguous
+    )
+    return stack.source.is_resident and not is_strided
 
 
 def _complete_terms(

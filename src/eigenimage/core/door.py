@@ -19,24 +19,30 @@ from .stack import Stack
 
 STREAMED_PIXELS = 2**23
 """In a block that is read for a device."""
+_EXPECTED = "Expected a stack shaped (n, h, w) or (n, h, w, channels)"
 
 
 def as_stack(images: Any) -> Stack:
     """Check that these are same-size images of real numbers, without loading any."""
-    stack = as_rows(images)
-    shape = stack.shape
-    if len(shape) not in (3, 4):
-        advice = " For a single image, pass image[None]." if len(shape) == 2 else ""
+    stack = as_samples(images)
+    if stack.ndim > 4:
+        raise ValueError(f"{_EXPECTED}, got {stack.shape}. Only MPCA takes more axes.")
+    if stack.ndim == 4 and stack.shape[3] > MOST_CHANNELS:
         raise ValueError(
-            f"Expected a stack shaped (n, h, w) or (n, h, w, channels), got {shape}.{advice}"
+            f"A stack shaped {stack.shape} would have {stack.shape[3]} channels, and the limit is "
+            f"{MOST_CHANNELS}. Channels go last: (n, h, w, channels). For volumes, use MPCA."
         )
-    if 0 in shape:
-        raise ValueError(f"The stack is empty: its shape is {shape}.")
-    if len(shape) == 4 and shape[3] > MOST_CHANNELS:
-        raise ValueError(
-            f"A stack shaped {shape} would have {shape[3]} channels, and the limit is "
-            f"{MOST_CHANNELS}. Channels go last: (n, h, w, channels)."
-        )
+    return stack
+
+
+def as_samples(samples: Any) -> Stack:
+    """As `as_stack`, for samples with two axes or any greater number."""
+    stack = as_rows(samples)
+    if stack.ndim < 3:
+        advice = " For a single image, pass image[None]." if stack.ndim == 2 else ""
+        raise ValueError(f"{_EXPECTED}, got {stack.shape}.{advice}")
+    if 0 in stack.shape:
+        raise ValueError(f"The stack is empty: its shape is {stack.shape}.")
     if stack.dtype.kind not in "biuf":
         raise ValueError(f"Pixels must be real numbers, not {stack.dtype}.")
     return stack

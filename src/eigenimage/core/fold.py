@@ -1,9 +1,20 @@
 """How images are laid out as the matrices that L and R multiply."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
+from typing import TypeAlias, cast
 
-from .arrays import A, namespace
+import numpy as np
+
+from .arrays import A, Floats, matmul, namespace
+
+Sides: TypeAlias = Sequence[Floats | None]
+"""L and R. None is the identity."""
+
+LEAST_PRODUCT = 2**15
+"""In multiplications. On a batch of smaller ones, threads mostly wait for OpenBLAS's lock."""
 
 
 def to_planes(images: A) -> A:
@@ -23,6 +34,8 @@ class Fold:
 
     r: int = 1
     direction: str = "rows"
+    joins_channels: bool = False
+    """Whether a row holds all channels of its pixels, where otherwise each channel is a matrix."""
 
     def __post_init__(self) -> None:
         if self.direction not in ("rows", "columns"):
@@ -68,3 +81,32 @@ class Fold:
 
 
 NO_FOLD = Fold()
+
+
+def mode_product(tensor: A, matrix: A, axis: int) -> A:
+    """Multiply each line along `axis` by a matrix shaped (its length, its new length)."""
+    xp, shape = namespace(tensor), tuple(tensor.shape)
+    after = math.prod(shape[axis + 1 :])
+    if after == 1:
+        product = matmul(xp.reshape(tensor, (-1, shape[axis])), matrix)
+    elif math.prod(matrix.shape) * after >= LEAST_PRODUCT:
+        product = matmul(matrix.mT, xp.reshape(tensor, (-1, shape[axis], after)))
+    else:
+        product = matmul(matrix.mT, unfolded(tensor, axis))
+        product = xp.reshape(product, (-1, *shape[:axis], *shape[axis + 1 :]))
+        return xp.permute_dims(product, (*range(1, axis + 1), 0, *range(axis + 1, len(shape))))
+    return xp.reshape(product, (*shape[:axis], matrix.shape[1], *shape[axis + 1 :]))
+
+
+def unfolded(tensor: A, axis: int) -> A:
+    """The matrix whose columns are all the lines along `axis`."""
+    xp, length = namespace(tensor), tensor.shape[axis]
+    others = [other for other in range(tensor.ndim) if other != axis]
+    after = math.prod(tensor.shape[axis + 1 :])
+    if after == 1:
+        return xp.reshape(tensor, (-1, length)).mT
+    if isinstance(tensor, np.ndarray) and tensor.flags.c_contiguous and tensor.size:
+        # NumPy moves a short run twice as fast if it takes it for one item.
+        runs = tensor.reshape(-1, length * after).view(f"V{after * tensor.itemsize}")
+        return cast(A, np.ascontiguousarray(runs.T).view(tensor.dtype))
+    return xp.reshape(xp.permute_dims(tensor, (axis, *others)), (length, -1))

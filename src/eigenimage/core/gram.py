@@ -1,5 +1,6 @@
 """ΣA, Σ AAᵀ and Σ AᵀA in the Array API: for devices and small jobs, and as the kernel's oracle."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, Literal, TypeAlias
 
@@ -16,6 +17,7 @@ from .arrays import (
     numpy_dtype,
     to_host,
 )
+from .fold import LEAST_PRODUCT, unfolded
 from .pixels import Pixels
 from .sizes import CACHE_PIXELS, images_in, spans
 
@@ -55,11 +57,19 @@ def sums_and_scatters(planes: Array, origin: Pixels, sides: tuple[Side, ...]) ->
 
 
 def gram(rows: Array) -> Array:
-    """X Xᵀ in float64, for floats X shaped (size, depth)."""
-    products = _add_groups(None, _products(rows[None, ...]))
+    """X Xᵀ in float64, for floats X shaped (size, depth); or its sum over a first axis."""
+    products = _add_groups(None, _products(rows[None, ...] if rows.ndim == 2 else rows))
     if leaves_float32(rows, namespace(products).linalg.diagonal(products)):
         return gram(in_float64(rows))
     return products
+
+
+def scatter_along(tensor: Array, axis: int) -> Array:
+    """The scatter, in float64, of the lines of a tensor of floats along one axis."""
+    length, after = tensor.shape[axis], math.prod(tensor.shape[axis + 1 :])
+    if after < 4 * length or length**2 * after < LEAST_PRODUCT:  # a copy is then the quicker
+        return gram(unfolded(tensor, axis))
+    return gram(namespace(tensor).reshape(tensor, (-1, length, after)))
 
 
 def _grouped(planes: Array, sides: tuple[Side, ...]) -> Iterator[Array]:

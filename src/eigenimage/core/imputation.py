@@ -9,11 +9,11 @@ import numpy as np
 
 from .basis import Basis
 from .blocks import held_if_small
-from .energy import measured_share
 from .gaps import inpainted_about
 from .missing import filled
 from .stack import Stack
 from .survey import summarise
+from .variance import measured_ratio
 
 MOST_ROUNDS = 12
 ROUNDS_A_RANK = 2
@@ -38,10 +38,10 @@ def fit_with_gaps(fit: Callable[[Stack], Basis], stack: Stack, earlier: Basis | 
             start = _warmed_up(fit, stack, start)
     share = -np.inf
     for _ in range(MOST_ROUNDS):
-        basis = replace(fit(start), unseen=unseen.copy() if unseen.any() else None)
-        before, share = share, measured_share(basis, stack)
+        basis = replace(fit(start), unseen=unseen.copy() if unseen.any() else None, variances=None)
+        before, share = share, measured_ratio(basis, basis.checked(stack))
         if not earlier:  # what the gaps were filled with is no part of the share
-            basis = replace(basis, share=share, share_is_exact=True)
+            basis = replace(basis, explained_ratio=share, share_is_exact=True)
         if abs(share - before) <= TOLERANCE * (1 - share) + 1e-7:
             break
         start = basis.completed(stack)
@@ -57,7 +57,7 @@ def _warmed_up(fit: Callable[[Stack], Basis], stack: Stack, start: Stack) -> Sta
     while True:
         for _ in range(ROUNDS_A_RANK):
             basis = fit(start)
-            if rank >= max(len(axes.energies) for axes in basis.sides):
+            if basis.is_discriminant or rank >= max(len(side.values) for side in basis.sides):
                 return start
             start = basis.truncated(rank).completed(stack)
         rank = math.ceil(1.5 * rank)

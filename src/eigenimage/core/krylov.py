@@ -20,7 +20,7 @@ from .blocks import sum_blocks
 from .fold import Fold, from_planes, to_planes
 from .memory import require_memory
 from .moments import rough_mean
-from .spectrum import Axes, has_settled, leading, orthonormal, signed
+from .spectrum import Eigenpairs, has_settled, leading, orthonormal, signed
 from .stack import Stack
 
 SPARE = 16
@@ -33,7 +33,7 @@ MOST_PASSES = 12
 class Found(NamedTuple):
     mean: Floats
     energy: float
-    axes: Axes
+    eigenpairs: Eigenpairs
     passes: int
     converged: bool
 
@@ -71,8 +71,8 @@ def krylov(stack: Stack, fold: Fold, count: int) -> Found:
         small = np.pad(small, (0, width))
         small[:, -width:] = np.concat([earlier.T @ product for earlier in blocks])
         small[-width:] = small[:, -width:].T
-        energies, weights = leading(small, count)
-        gain, kept = energies.sum() - kept, energies.sum()
+        values, weights = leading(small, count)
+        gain, kept = values.sum() - kept, values.sum()
         converged = has_settled(gain, kept, float(energy), TOLERANCE)
         if converged or len(blocks) == min(MOST_PASSES, length // width):
             break
@@ -82,8 +82,8 @@ def krylov(stack: Stack, fold: Fold, count: int) -> Found:
     parts = np.split(weights, len(blocks))
     vectors = sum(earlier @ part for earlier, part in zip(blocks, parts, strict=True))
     mean = origin + from_planes(total[None], origin.ndim == 3)[0] / n
-    axes = Axes(energies, signed(orthonormal(np.asarray(vectors))))
-    return Found(mean, max(0.0, float(energy)), axes, len(blocks), converged)
+    pairs = Eigenpairs(values, signed(orthonormal(np.asarray(vectors))))
+    return Found(mean, max(0.0, float(energy)), pairs, len(blocks), converged)
 
 
 def _products(stack: Stack, block: Floats, **more: Any) -> list[Floats]:

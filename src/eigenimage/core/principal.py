@@ -1,42 +1,31 @@
 """PCA of the folded lines of a stack, by whichever route its sizes make cheapest."""
 
 import math
-import operator
 from dataclasses import replace
-from functools import reduce
 
 import numpy as np
 
-from . import kernel
 from .arrays import (
     Array,
     Floats,
     Shaped,
-    beside,
-    centred,
     float_dtype,
-    in_float64,
-    is_device_array,
-    matmul,
-    namespace,
     to_host,
 )
 from .basis import Basis, History
 from .blocks import load
 from .door import as_stack
-from .energy import with_share
-from .fold import Fold, from_planes, to_planes
-from .gram import EXACT_DEPTH, Side, gram
+from .fold import Fold
+from .gram import Side
 from .krylov import krylov, working_bytes
-from .memory import require_memory
+from .lines import CentredLines
 from .missing import complete
 from .moments import moments
-from .pixels import Pixels
 from .ranks import Rule, check_limit, count_for
-from .sizes import CACHE_PIXELS, THREAD_BUDGET, size_text, spans
-from .spectrum import SMALL_SIDE, Axes, leading, orthonormal, signed
+from .sizes import size_text
+from .spectrum import SMALL_SIDE, Eigenpairs, leading, orthonormal, signed
 from .stack import Stack
-from .threads import map_threads, stream_threads, thread_count
+from .variance import with_ratio
 
 EXACT_SIDE = 2048
 """Up to this many lines, or pixels in a line, a dense decomposition takes about a second."""
@@ -54,10 +43,13 @@ def principal(stack: Stack, rule: Rule, fold: Fold, earlier: History | None = No
     if earlier and earlier.images is not None:
         stack = as_stack(np.concat([earlier.images, complete(stack)[:]]))
         count = _lines(stack, fold)[0]
+    merged = earlier and earlier.moments
+    if rule is None:
+        rule = min(count + (merged.count * count // len(stack) if merged else 0), length)
 
-    lines_are_few = max(count, SMALL_SIDE) < length and not (earlier and earlier.moments)
+    lines_are_few = max(count, SMALL_SIDE) < length and not merged
     is_cheap = min(count, length) <= EXACT_SIDE and (
-        not lines_are_few or _can_hold(stack, rule, length)
+        not lines_are_few or can_hold(stack, rule, length)
     )
     basis = None if earlier or is_cheap else _by_iteration(stack, rule, fold)
     if basis is None and lines_are_few:
@@ -65,10 +57,10 @@ def principal(stack: Stack, rule: Rule, fold: Fold, earlier: History | None = No
         stack, basis = as_stack(images), _by_gram(images, rule, fold)
         if earlier or _bytes(stack) <= HELD_BYTES:
             basis = replace(basis, history=History(images=to_host(images).copy()))
-    return with_share(basis or _by_scatter(stack, rule, fold, earlier), stack)
+    return with_ratio(basis or _by_scatter(stack, rule, fold, earlier), stack)
 
 
-def _can_hold(stack: Stack, rule: Rule, length: int) -> bool:
+def can_hold(stack: Stack, rule: Rule, length: int) -> bool:
     """Whether the images are in memory, are few, or take less of it than iterating would."""
     iterating = working_bytes(length, _first_trial(rule))
     return stack.source.is_resident or _bytes(stack) <= max(HELD_BYTES, iterating)
@@ -87,16 +79,20 @@ def _bytes(stack: Stack) -> int:
     return math.prod(stack.shape) * stack.dtype.itemsize
 
 
-def _basis(mean: Floats, count: int, energy: float, axes: Axes, fold: Fold) -> Basis:
-    left, right = (None, axes) if fold.direction == "rows" else (axes, None)
-    return Basis(mean, count, energy, left, right, fold)
+def _basis(mean: Floats, count: int, energy: float, kept: Eigenpairs, fold: Fold) -> Basis:
+    # Centring takes away a rank. What rounding leaves there must not pass for variance.
+    rank = (count - 1) * _lines(mean[None], fold)[0]
+    kept = kept._replace(values=kept.values * (np.arange(len(kept.values)) < rank))
+    return Basis(
+        mean, count, energy, (None, kept) if fold.direction == "rows" else (kept, None), fold
+    )
 
 
-def _kept(scatter: Floats, rule: Rule, stack: Shaped) -> Axes:
+def _kept(scatter: Floats, rule: Rule, stack: Shaped) -> Eigenpairs:
     if isinstance(rule, int):
         return leading(scatter, min(rule, len(scatter)), float_dtype(stack))
-    axes = leading(scatter)
-    return axes.first(count_for(rule, axes, float(np.trace(scatter))) or axes.rank)
+    found = leading(scatter)
+    return found.first(count_for(rule, found, float(np.trace(scatter))) or found.rank)
 
 
 def _by_scatter(stack: Stack, rule: Rule, fold: Fold, earlier: History | None) -> Basis:
@@ -105,66 +101,21 @@ def _by_scatter(stack: Stack, rule: Rule, fold: Fold, earlier: History | None) -
     found = moments(stack, (side,), fold)
     if earlier and earlier.moments:
         found += earlier.moments
-    axes = _kept(found.scatters[side], rule, stack)
-    basis = _basis(found.mean, found.count, found.energy, axes, fold)
+    kept = _kept(found.scatters[side], rule, stack)
+    basis = _basis(found.mean, found.count, found.energy, kept, fold)
     return replace(basis, history=History(moments=found))
 
 
 def _by_gram(images: Array, rule: Rule, fold: Fold) -> Basis:
     """Few, long lines X: decompose X Xᵀ, whose eigenvectors U give the directions XᵀU."""
-    count, length = _lines(images, fold)
-    require_memory(48 * count**2, f"PCA of {count:,} vectors", "Ask for fewer components.")
-    lines = fold.oriented(fold.apply(to_planes(images)))
-    xp, on_device = namespace(images), is_device_array(images)
-    slabs = spans(length, length if on_device else EXACT_DEPTH)
-    mean = _mean(lines)
-
-    def slab(span: slice) -> Array:
-        return xp.reshape(centred(lines[..., span], mean[..., span]), (count, -1))
-
-    threads = min(thread_count(), THREAD_BUDGET // (16 * count**2) + 1)
-    if not on_device and images.dtype == np.uint8 and kernel.repays(images.shape, count):
-        products = _exact_gram(to_host(lines), threads)
-    else:
-        with stream_threads(lambda span: gram(slab(span)), slabs, threads) as grams:
-            products = to_host(reduce(operator.iadd, grams))
-    energies, weights = _kept(products, rule, images)
-
-    def directions(span: slice) -> Floats:
-        values = slab(span)
-        return to_host(matmul(beside(weights.T, values), values))
-
-    cached = spans(length, length if on_device else max(64, CACHE_PIXELS // 2 // count))
-    vectors = np.concat(map_threads(directions, cached), axis=1, dtype=np.float64).T
-    mean = from_planes(fold.undo(fold.oriented(mean), *images.shape[1:3])[None], images.ndim == 4)[
-        0
-    ]
-    if isinstance(rule, int) and rule > count:  # an early batch: any directions will do for now
-        energies = np.pad(energies, (0, rule - count))
-        vectors = np.pad(vectors, ((0, 0), (0, rule - count)))
-    axes = Axes(energies, signed(orthonormal(vectors)))
-    return _basis(mean, images.shape[0], float(np.trace(products)), axes, fold)
-
-
-def _mean(images: Array) -> Floats:
-    count = images.shape[0]
-    # Narrow sums are three times as fast, and cannot wrap for this few images.
-    if isinstance(images, np.ndarray) and images.dtype.char in "BH" and count < 2**16:
-        return np.asarray(images.sum(axis=0, dtype=np.uint32) / count)
-    wide = in_float64(images)
-    return np.asarray(to_host(namespace(wide).sum(wide, axis=0)) / count)
-
-
-def _exact_gram(lines: Pixels, threads: int) -> Floats:
-    """X Xᵀ of centred uint8 lines: multiplied as they are, and centred afterwards."""
-    from .kernel import scatter
-
-    products = scatter.gram(lines.reshape(-1, lines.shape[-1]), threads)
-    images, count = len(lines), len(products)
-    by_image = products.reshape(images, -1, images, count // images)
-    by_image -= by_image.mean(axis=0)
-    by_image -= by_image.mean(axis=2, keepdims=True)
-    return products
+    lines = CentredLines(images, fold)
+    products = lines.gram()
+    values, weights = _kept(products, rule, images)
+    vectors = lines.combined(weights)
+    if isinstance(rule, int) and (lacking := rule - len(values)):  # an early batch: any will do
+        values, vectors = np.pad(values, (0, lacking)), np.pad(vectors, ((0, 0), (0, lacking)))
+    kept = Eigenpairs(values, signed(orthonormal(vectors)))
+    return _basis(lines.mean_image, images.shape[0], float(np.trace(products)), kept, fold)
 
 
 def _by_iteration(stack: Stack, rule: Rule, fold: Fold) -> Basis | None:
@@ -174,8 +125,10 @@ def _by_iteration(stack: Stack, rule: Rule, fold: Fold) -> Basis | None:
     trial = _first_trial(rule)
     while 8 * trial <= min(_lines(stack, fold)):
         found = krylov(stack, fold, trial)
-        if count := count_for(rule, found.axes, found.energy):
-            basis = _basis(found.mean, stack.shape[0], found.energy, found.axes.first(count), fold)
+        if count := count_for(rule, found.eigenpairs, found.energy):
+            basis = _basis(
+                found.mean, stack.shape[0], found.energy, found.eigenpairs.first(count), fold
+            )
             return replace(basis, sweeps=found.passes, converged=found.converged)
         trial *= 3
     return None

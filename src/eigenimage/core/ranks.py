@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import reduce
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
@@ -9,43 +10,48 @@ import numpy as np
 
 from .arrays import Floats
 from .basis import Basis
-from .energy import coefficient_energies, share_of, with_share
 from .sizes import size_text
-from .spectrum import Axes, rank_of
+from .spectrum import Eigenpairs, rank_of
 from .stack import Stack
+from .variance import explained_ratio, squared_coefficients, with_ratio, with_squares
 
-Components: TypeAlias = int | float | str | tuple[int, ...]
-"""Explicit ranks, a share of the total variance, or "auto"."""
+Components: TypeAlias = int | float | str | tuple[int, ...] | None
+"""Explicit ranks, a share of the total variance, "auto", or None for all."""
 
 
 @dataclass(frozen=True)
 class Above:
-    """Keep the directions with more than this energy."""
+    """Keep the directions whose eigenvalue is larger than this."""
 
-    energy: float
-
-
-Ranks: TypeAlias = tuple[int, int]
-Rule: TypeAlias = int | float | Above
+    eigenvalue: float
 
 
-def parse(wanted: Any, sides: int) -> tuple[int, ...] | float | str:
+Ranks: TypeAlias = tuple[int, ...]
+Rule: TypeAlias = int | float | Above | None
+"""How many directions one decomposition keeps."""
+
+
+def parse(wanted: Any, sides: int, *, auto: bool = False) -> Ranks | float | str | None:
     """Check `n_components`, and give a rank for each of `sides` if it is explicit."""
-    if sides > 1 and isinstance(wanted, str) and wanted == "auto":
+    if wanted is None or (auto and isinstance(wanted, str) and wanted == "auto"):
         return wanted
     if isinstance(wanted, Real) and not isinstance(wanted, Integral) and 0 < float(wanted) <= 1:
         return float(wanted)
     ranks = wanted if isinstance(wanted, tuple | list | np.ndarray) else [wanted] * sides
-    if sides == 3 and _is_rank(wanted):
-        return (int(wanted),)
     if len(ranks) == sides and all(_is_rank(rank) for rank in ranks):
         return tuple(map(int, ranks))
-    forms = ("a whole number", "two whole numbers (p, q)", "whole numbers k or (p, q, k)")
-    auto = ", or 'auto'" if sides > 1 else ""
+    form = "a whole number" if sides == 1 else f"one or {sides} whole numbers"
     raise ValueError(
-        f"n_components must be {forms[sides - 1]} from 1 up, or a share of the variance above 0.0 "
-        f"and up to 1.0{auto}; got {wanted!r}."
+        f"n_components must be {form} from 1 up, a share of the variance above 0.0 and up to 1.0, "
+        + "'auto', " * auto
+        + f"or None for all; got {wanted!r}."
     )
+
+
+def rule_of(wanted: Any) -> int | float | None:
+    """`n_components` for a method with one decomposition."""
+    parsed = parse(wanted, 1)
+    return parsed[0] if isinstance(parsed, tuple) else None if parsed is None else float(parsed)
 
 
 def _is_rank(value: Any) -> bool:
@@ -60,36 +66,44 @@ def check_limit(ranks: tuple[int, ...], limit: tuple[int, ...], source: str) -> 
         )
 
 
-def count_for(rule: Rule, axes: Axes, energy: float) -> int | None:
-    """How many of the axes the rule keeps, or None if it wants more than these."""
-    if isinstance(rule, int):
-        return rule
+def count_for(rule: Rule, found: Eigenpairs, total: float) -> int | None:
+    """How many of the directions the rule keeps, or None if it wants more than these."""
+    if rule is None or isinstance(rule, int):
+        return rule or len(found.values)
     if isinstance(rule, Above):
-        enough = np.append(axes.energies[1:] <= rule.energy, False)
+        enough = np.append(found.values[1:] <= rule.eigenvalue, False)
     else:
-        enough = (np.cumsum(axes.energies) >= rule * energy) & (rule < 1)
-    return min(int(enough.argmax()) + 1, axes.rank) if enough.any() else None
+        enough = (np.cumsum(found.values) >= rule * total) & (rule < 1)
+    return min(int(enough.argmax()) + 1, found.rank) if enough.any() else None
 
 
-def keep(full: Basis, wanted: tuple[int, ...] | float | str, stack: Stack) -> Basis:
-    """Cut a two-sided basis with at least the directions needed to what is wanted."""
+def keep(full: Basis, wanted: Ranks | float | str, stack: Stack) -> Basis:
+    """Cut a basis that has at least the directions needed on every side to what is wanted."""
     if isinstance(wanted, tuple):
-        return with_share(full.truncated(*wanted), stack)
-    has_all_images = stack.shape[0] == full.count
+        return with_ratio(full.truncated(*wanted), stack)
     if isinstance(wanted, str):
-        if not has_all_images:
-            raise ValueError("'auto' needs all images at once. Use fit, or give explicit ranks.")
         return keep_signal(full, stack)[0]
-    p, q = (axes.rank for axes in full.sides)
+    most = tuple(side.rank for side in full.sides)
     if wanted == 1:
-        return replace(full.truncated(p, q), share=1.0)
+        return replace(full.truncated(*most), explained_ratio=1.0)
+    if not full.is_multilinear:
+        sure, most = enough_for(wanted, full.energy, *(side.values for side in full.sides))
+        if len(stack) < full.count:
+            return with_ratio(full.truncated(*sure), stack)
+    squares = squared_coefficients(full.truncated(*most), stack)
+    return _cut(full, _fewest(_kept_by_ranks(squares, len(most)), wanted * full.energy), squares)
 
-    sure, candidates = enough_for(wanted, full.energy, *(axes.energies for axes in full.sides))
-    if not has_all_images:
-        return with_share(full.truncated(*sure), stack)
-    kept = coefficient_energies(full.truncated(*candidates), stack).cumsum(0).cumsum(1)
-    p, q = _fewest(kept, wanted * full.energy)
-    return replace(full.truncated(p, q), share=share_of(kept[p - 1, q - 1], full.energy))
+
+def _kept_by_ranks(squares: Floats, sides: int) -> Floats:
+    """The energy that each choice of ranks keeps, in all channels."""
+    in_all_channels = squares.reshape(*squares.shape[:sides], -1).sum(axis=-1)
+    return np.asarray(reduce(np.cumsum, range(sides), in_all_channels))
+
+
+def _cut(full: Basis, ranks: Ranks, squares: Floats) -> Basis:
+    squares = squares[*map(slice, ranks)]
+    basis = with_squares(full.truncated(*ranks), squares)
+    return replace(basis, explained_ratio=explained_ratio(squares.sum(), full.energy))
 
 
 def enough_for(share: float, energy: float, *spectra: Floats) -> tuple[Ranks, Ranks]:
@@ -108,11 +122,11 @@ def enough_for(share: float, energy: float, *spectra: Floats) -> tuple[Ranks, Ra
     return (p, q), most
 
 
-def _fewest(kept: Floats, needed: float) -> tuple[int, int]:
-    """The ranks of least p·q that keep what is needed; of equals, those that keep the most."""
-    p, q = np.nonzero(kept >= min(needed, kept.max()))
-    best = np.lexsort((-kept[p, q], (p + 1) * (q + 1)))[0]
-    return int(p[best]) + 1, int(q[best]) + 1
+def _fewest(kept: Floats, needed: float) -> Ranks:
+    """The ranks of least product that keep what is needed; of equals, those that keep the most."""
+    ranks = np.argwhere(kept >= min(needed, kept.max())) + 1
+    best = np.lexsort((-kept[*(ranks - 1).T], ranks.prod(axis=1)))[0]
+    return tuple(ranks[best].tolist())
 
 
 def keep_signal(full: Basis, stack: Stack, least: int = 1) -> tuple[Basis, float]:
@@ -125,27 +139,25 @@ def keep_signal(full: Basis, stack: Stack, least: int = 1) -> tuple[Basis, float
     samples = max(1, full.count - 1) * math.prod(full.mean.shape[2:])
     h, w = map(_varying_lines, full.sides)
     h, w = min(h, w * samples), min(w, h * samples)
-    energies = coefficient_energies(full.truncated(h, w), stack)
+    squares = squared_coefficients(full.truncated(h, w), stack)
     # The trailing quarter holds only noise, but sorting picked its weakest directions: by the
     # Marchenko-Pastur law their mean falls short by these factors.
     shortfall = math.prod(
         max(0.3, 1 - 0.85 * math.sqrt(a / (b * samples))) for a, b in ((h, w), (w, h))
     )
-    noise = float(energies[h // 2 :, w // 2 :].mean()) / shortfall
+    noise = float(squares[h // 2 :, w // 2 :].mean()) * math.prod(full.channels) / shortfall
     ps, qs = np.ogrid[1 : h + 1, 1 : w + 1]
     freedom = ps * qs + (ps * (h - ps) + qs * (w - qs)) / samples  # of coefficients, and of L and R
-    gain = energies.cumsum(0).cumsum(1) - 2 * noise * freedom
+    gain = _kept_by_ranks(squares, 2) - 2 * noise * freedom
     gain[(ps > full.sides[0].rank) | (qs > full.sides[1].rank)] = -np.finfo(float).max
     gain[ps * qs < min(least, h * w)] = -np.inf
-    p, q = _fewest(gain, math.inf)
-    share = share_of(energies[:p, :q].sum(), full.energy)
-    return replace(full.truncated(p, q), share=share), noise / samples
+    return _cut(full, _fewest(gain, math.inf), squares), noise / samples
 
 
-def _varying_lines(axes: Axes) -> int:
+def _varying_lines(side: Eigenpairs) -> int:
     """The rows or columns that are not a constant border, which holds no noise."""
-    energies = axes.vectors**2 @ axes.energies
-    return max(1, int(np.sum(energies > 1e-12 * energies.max())))
+    diagonal = side.vectors**2 @ side.values
+    return max(1, int(np.sum(diagonal > 1e-12 * diagonal.max())))
 
 
 def noise_ceiling(variance: float, count: int, length: int) -> Above:

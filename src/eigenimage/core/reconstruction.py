@@ -22,15 +22,19 @@ from .stack import Stack
 class Reconstruction:
     """Read `blocks` once, and then ask for `psnr`."""
 
-    def __init__(self, basis: Basis, originals: Stack, dtype: np.dtype[Any]) -> None:
+    def __init__(
+        self, basis: Basis, originals: Stack, dtype: np.dtype[Any], residual: bool = False
+    ) -> None:
         self._originals, self._error = basis.checked(originals), Error()
-        self._rebuild = partial(
-            _rebuild, basis.projector(self._originals), basis.filler, basis.unseen, dtype
-        )
+        projector = basis.projector(self._originals)
+        self._rebuild = partial(_rebuild, projector, basis.filler, basis.unseen, dtype, residual)
 
     @contextmanager
     def blocks(self) -> Iterator[Iterator[Pixels]]:
-        """The images with their gaps filled, rounded and clipped to the dtype."""
+        """The images with their gaps filled, rounded and clipped to the dtype.
+
+        Or else the `residual`: the originals less those, with NaN in the gaps.
+        """
 
         def counted(result: tuple[Pixels, Error]) -> Pixels:
             self._error += result[1]
@@ -50,6 +54,7 @@ def _rebuild(
     filler: Filler,
     unseen: Gaps | None,
     dtype: np.dtype[Any],
+    residual: bool,
     source: Any,
     span: slice,
 ) -> tuple[Pixels, Error]:
@@ -57,4 +62,8 @@ def _rebuild(
     rebuilt = np.empty(block.shape, dtype)
     for piece in pieces(block, projector.piece):
         rebuilt[piece] = to_dtype(to_host(projector.reconstruct(block[piece, ...])), dtype)
-    return rebuilt, Error.between(to_host(block), rebuilt, gaps)
+    error = Error.between(to_host(block), rebuilt, gaps)
+    if residual:
+        np.subtract(to_host(block), rebuilt, out=rebuilt)
+        np.copyto(rebuilt, np.nan, where=False if gaps is None else gaps)
+    return rebuilt, error

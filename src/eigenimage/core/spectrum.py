@@ -14,25 +14,25 @@ LARGE_SIDE = 2048
 """From here on the 40 bytes an entry that a full decomposition takes matter more than time."""
 
 
-class Axes(NamedTuple):
-    """Orthonormal directions, leading first."""
+class Eigenpairs(NamedTuple):
+    """Eigenvalues, largest first, and their directions."""
 
-    energies: Floats
-    """(k,): the sum of squares along each direction, which is its eigenvalue."""
+    values: Floats
+    """(k,). Of a scatter matrix, each is the sum of squares along its direction."""
     vectors: Floats
     """(size, k)"""
 
-    def first(self, count: int) -> "Axes":
-        return Axes(self.energies[:count].copy(), self.vectors[:, :count].copy())
+    def first(self, count: int) -> "Eigenpairs":
+        return Eigenpairs(self.values[:count].copy(), self.vectors[:, :count].copy())
 
     @property
     def rank(self) -> int:
-        return rank_of(self.energies)
+        return rank_of(self.values)
 
 
-def rank_of(energies: Floats) -> int:
+def rank_of(values: Floats) -> int:
     """How many of these, largest first, stand above float64's rounding; at least one."""
-    return max(1, int(np.sum(energies > 1e-14 * energies[0])))
+    return max(1, int(np.sum(values > 1e-14 * values[0])))
 
 
 def eigenvalues(scatter: Floats) -> Floats:
@@ -47,7 +47,9 @@ def _require_finite(scatter: Floats) -> None:
         raise ValueError("The pixels are too large to square in float64. Scale them down.")
 
 
-def leading(scatter: Floats, count: int | None = None, precision: DTypeLike = np.float64) -> Axes:
+def leading(
+    scatter: Floats, count: int | None = None, precision: DTypeLike = np.float64
+) -> Eigenpairs:
     """The `count` leading eigenvectors of a symmetric matrix, or all of them.
 
     Given the `precision` of the pixels, a few of many are found no more precisely than that.
@@ -63,7 +65,7 @@ def leading(scatter: Floats, count: int | None = None, precision: DTypeLike = np
 
         with blas_threads_for(scatter.size):
             values, vectors = eigenpairs(scatter, count, precision)
-    return Axes(np.maximum(values[::-1][:count], 0), signed(vectors[:, ::-1][:, :count]))
+    return Eigenpairs(np.maximum(values[::-1][:count], 0), signed(vectors[:, ::-1][:, :count]))
 
 
 def has_settled(gain: float, kept: float, energy: float, tolerance: float) -> bool:

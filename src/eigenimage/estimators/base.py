@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias, TypeVar, overload
 
 import numpy as np
@@ -11,18 +11,18 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from ..core.arrays import Floats, Shaped
-from ..core.basis import Basis, History
+from ..core.basis import Basis
 from ..core.blocks import handed_back, reshaped
 from ..core.door import as_rows
-from ..core.energy import measured_share
 from ..core.pixels import Pixels
 from ..core.preparation import Preparation
 from ..core.recipe import Recipe
 from ..core.stack import Stack
+from ..core.variance import measured_ratio, reconstruction_errors
 from ..io.container import check_replaceable
 from ..io.model import KIND, Model
 from ..io.paths import StrPath
-from .inputs import is_flat, later_stack, training_stack
+from .inputs import ANY_ROW, is_flat, later_stack, training_stack
 from .sklearn_bases import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 Local: TypeAlias = Pixels | Stack | Sequence[ArrayLike]
@@ -39,6 +39,8 @@ class ImageTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
     """
 
     method: ClassVar[str]
+    flattens: ClassVar[bool] = False
+    """Whether the method ignores the layout of the pixels, and so takes flat rows as they are."""
     image_shape: tuple[int, ...] | None
     basis_: Basis
     preparation_: Preparation
@@ -49,13 +51,24 @@ class ImageTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
     @property
     def recipe(self) -> Recipe:
         """The method and its settings, as a plain value."""
-        parameters = self.get_params()
-        del parameters["image_shape"]
-        return Recipe(self.method, parameters)
+        defaults = Recipe(self.method, {}).settings
+        return Recipe(self.method, {name: getattr(self, name, x) for name, x in defaults.items()})
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn the basis from the images `X`."""
-        return self._start(X)
+        """Learn the basis.
+
+        Parameters
+        ----------
+        X : stack of shape (n, h, w) or (n, h, w, c), or (n, h·w) given `image_shape`
+            The training images.
+        y : None
+            Not used.
+
+        Returns
+        -------
+        self
+        """
+        return self._start(X, self.recipe.fit)
 
     @overload
     def project(self, X: Local, *, lazy: Literal[False] = ...) -> Pixels: ...
@@ -64,9 +77,18 @@ class ImageTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
     @overload
     def project(self, X: Local | Shaped, *, lazy: Literal[True]) -> Stack: ...
     def project(self, X: Any, *, lazy: bool = False) -> Any:
-        """The coefficient matrices, (n, p, q), or (n, p, q, c) in colour.
+        """Give each image's matrix of coefficients.
 
-        With `lazy`, the result is computed as it is read, so `write_stack` can stream it.
+        Parameters
+        ----------
+        X : stack
+            Images of the size that was fitted.
+        lazy : bool, default=False
+            Give a `Stack` that is computed as it is read, so that `write_stack` can stream it.
+
+        Returns
+        -------
+        array of shape (n, p, q), or (n, p, q, c) where each channel has its own
         """
         return self._fitted.project(later_stack(self, X), lazy=lazy)
 
@@ -75,7 +97,17 @@ class ImageTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
     @overload
     def transform(self, X: Other) -> Other: ...
     def transform(self, X: Any) -> Any:
-        """The coefficients of each image in one row, (n, k)."""
+        """Give each image's coefficients in one row.
+
+        Parameters
+        ----------
+        X : stack
+            Images of the size that was fitted.
+
+        Returns
+        -------
+        array of shape (n, k)
+        """
         return _flat(self.project(X))
 
     if TYPE_CHECKING:  # scikit-learn defines it
@@ -93,7 +125,20 @@ class ImageTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
     @overload
     def inverse_transform(self, X: Local | Shaped, *, lazy: Literal[True]) -> Stack: ...
     def inverse_transform(self, X: Any, *, lazy: bool = False) -> Any:
-        """The images that these coefficients stand for, flat if those fitted were flat."""
+        """Give the images that coefficients stand for.
+
+        Parameters
+        ----------
+        X : array of shape (n, k) or (n, p, q)
+            What `transform` or `project` gave.
+        lazy : bool, default=False
+            Give a `Stack` that is computed as it is read.
+
+        Returns
+        -------
+        array of floats
+            Shaped like the images that were fitted, and flat if they were.
+        """
         shape, coefficients = self._fitted.coefficient_shape, as_rows(X)
         if coefficients.shape[1:] not in (shape, (self._n_features_out,)):
             raise ValueError(
@@ -110,17 +155,86 @@ class ImageTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
     @overload
     def reconstruct(self, X: Local | Shaped, *, lazy: Literal[True]) -> Stack: ...
     def reconstruct(self, X: Any, *, lazy: bool = False) -> Any:
-        """The images as the basis sees them: floats, shaped like `X`, not clipped."""
+        """Give the nearest images that the basis can make.
+
+        Parameters
+        ----------
+        X : stack
+            Images of the size that was fitted.
+        lazy : bool, default=False
+            Give a `Stack` that is computed as it is read.
+
+        Returns
+        -------
+        array of floats, shaped like `X`
+            Not clipped. Missing pixels are filled in.
+        """
         images = self._fitted.reconstruct(later_stack(self, X), lazy=lazy)
         return _flat(images, lazy) if is_flat(X) else images
 
+    def reconstruction_error(self, X: Any) -> Floats:
+        """Give the mean squared error with which each image is reconstructed.
+
+        Parameters
+        ----------
+        X : stack
+            Images of the size that was fitted. Missing pixels do not count.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+        """
+        return reconstruction_errors(self._fitted, self.basis_.checked(later_stack(self, X)))
+
     def score(self, X: Any, y: Any = None) -> float:
-        """The share of these images' variance about the fitted mean that the basis keeps."""
-        return measured_share(self._fitted, self.basis_.checked(later_stack(self, X)))
+        """Give the share of these images' variance, about the fitted mean, that the basis keeps.
+
+        Parameters
+        ----------
+        X : stack
+            Images of the size that was fitted.
+        y : None
+            Not used.
+
+        Returns
+        -------
+        float
+            From 0 to 1. scikit-learn's ``PCA.score`` is a log-likelihood instead.
+        """
+        return measured_ratio(self._fitted, self.basis_.checked(later_stack(self, X)))
 
     def basis_pictures(self, rows: int = 6, columns: int = 6) -> Floats:
-        """What each leading coefficient stands for, shaped (rows, columns, h, w)."""
+        """Give the picture that each leading coefficient stands for.
+
+        Parameters
+        ----------
+        rows, columns : int, default=6
+            The corner of the coefficient matrix to show, as far as it reaches.
+
+        Returns
+        -------
+        ndarray of shape (rows, columns, h, w)
+            With channels too, if the method joins them.
+        """
         return self._fitted.pictures(rows, columns)
+
+    @property
+    def components_(self) -> Floats:
+        """A row for each feature, (k, pixels), made on first use.
+
+        Before any whitening, ``transform(X)`` is ``(flat_X - mean_) @ components_.T``.
+        """
+        return self._fitted.components
+
+    @property
+    def mean_(self) -> Floats:
+        """The mean image, flat: (pixels,)."""
+        return self._fitted.mean.flatten()
+
+    @property
+    def n_samples_(self) -> int:
+        """The number of images fitted."""
+        return self._fitted.count
 
     @property
     def n_components_(self) -> int | tuple[int, ...]:
@@ -130,22 +244,39 @@ class ImageTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
 
     @property
     def spectrum_(self) -> dict[str, Floats]:
-        """The variance along each kept direction, under "left", "right" and "second"."""
+        """The variance along each kept direction, or in LDA its Fisher ratio.
+
+        The keys are "left", "right" and "second", or in `MPCA` "axis1", "axis2" and so on.
+        """
         return self._fitted.spectrum
 
     @property
     def kept_share_(self) -> float:
-        """1 − residual / total on the images fitted; see `basis_.share_is_exact`."""
-        return self._fitted.share
+        """1 − residual / total on the images fitted; see ``basis_.share_is_exact``."""
+        return self._fitted.explained_ratio
 
     @property
     def compression_ratio_(self) -> float:
         """Pixels over coefficients plus basis entries, for the images fitted."""
         return self._fitted.compression_ratio
 
+    @property
+    def transforms_by_basis(self) -> bool:
+        """False for a subclass with a `transform` or `project` of its own."""
+        theirs = (x for x in type(self).mro() if x.__module__.partition(".")[0] != "eigenimage")
+        return not any({"transform", "project"} & vars(kind).keys() for kind in theirs)
+
     def save(self, path: StrPath) -> None:
-        """Write the model for `load`. An existing file is replaced only if it is a model."""
+        """Write the model for `load` and the commands.
+
+        Parameters
+        ----------
+        path : path
+            An existing file is replaced only if it is a model.
+        """
         check_is_fitted(self)
+        if not self.transforms_by_basis:
+            raise ValueError("A model file cannot hold a transform of your own. Pickle the model.")
         own = {
             "image_shape": self.image_shape,
             "flat": self._fitted_flat,
@@ -156,15 +287,9 @@ class ImageTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         model.save(path, overwrite=True)
 
     @classmethod
-    def from_model(cls, model: Model) -> Self:
-        """The fitted estimator that a saved model describes."""
+    def _from_model(cls, model: Model) -> Self:
         parameters = model.recipe.parameters | {"image_shape": model.estimator.get("image_shape")}
-        estimator = cls(
-            **{
-                name: tuple(value) if isinstance(value, list) else value
-                for name, value in parameters.items()
-            }
-        )
+        estimator = cls(**with_tuples(parameters))
         estimator.basis_, estimator.preparation_ = model.basis, model.preparation
         estimator.n_features_in_ = model.basis.mean.size
         estimator._fitted_flat = model.estimator.get("flat", False)
@@ -172,14 +297,20 @@ class ImageTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
             estimator.feature_names_in_ = np.array(names, dtype=object)
         return estimator
 
-    def _start(self, X: Any, **more: Any) -> Self:
-        if self.__sklearn_is_fitted__():
-            del self.basis_  # a fit that fails leaves no stale basis behind
-        self.basis_ = self.recipe.fit(training_stack(self, X), **more)
-        self._fitted_flat = is_flat(X)
+    def _start(self, X: Any, fit: Callable[[Stack], Basis]) -> Self:
+        vars(self).pop("basis_", None)  # a fit that fails leaves no stale basis behind
+        self.basis_ = fit(training_stack(self, X, any_axes=self.method == "mpca"))
+        self._fitted_flat, self.n_features_in_ = is_flat(X), self.basis_.mean.size
         if not self.basis_.converged:
             warnings.warn(self.basis_.convergence_warning, ConvergenceWarning, stacklevel=3)
         return self
+
+    def _row_shape(self, width: int) -> tuple[int, ...] | None:
+        """The image in a flat row of this width, where no `image_shape` says."""
+        if not self.flattens or not self.__sklearn_is_fitted__():
+            return ANY_ROW if self.flattens else None
+        is_ours = self._fitted_flat or width == self.n_features_in_
+        return self.basis_.mean.shape if is_ours else None
 
     @property
     def _fitted(self) -> Basis:
@@ -197,31 +328,18 @@ class ImageTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.three_d_array = tags.input_tags.allow_nan = True
-        tags.input_tags.two_d_array = self.image_shape is not None
+        tags.input_tags.two_d_array = self.flattens or self.image_shape is not None
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
 
+def with_tuples(values: dict[str, Any]) -> dict[str, Any]:
+    """JSON has only lists."""
+    return {name: tuple(v) if isinstance(v, list) else v for name, v in values.items()}
+
+
 def _flat(result: Any, lazy: bool = False) -> Any:
+    if isinstance(result, np.ndarray):
+        return result.reshape(len(result), -1)
     rows = as_rows(result)
     return handed_back(reshaped(rows, (math.prod(rows.shape[1:]),)), lazy)
-
-
-class OnePassTransformer(ImageTransformer):
-    """A method that needs only moments, and so can learn batch by batch."""
-
-    def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """Add images to those fitted, with the result of one `fit` on them all."""
-        if not self.__sklearn_is_fitted__():
-            return self._start(X, earlier=History())
-        self.basis_ = self.recipe.extend(self.basis_, later_stack(self, X))
-        return self
-
-
-class IterativeTransformer(ImageTransformer):
-    """A method that sweeps until it meets a tolerance."""
-
-    @property
-    def n_iter_(self) -> int:
-        """The sweeps that were made."""
-        return self._fitted.sweeps

@@ -17,4 +17,4 @@ def load(path: StrPath) -> ImageTransformer | Recognizer:
     if kind == "compressed":
         raise ValueError(f"{path} holds compressed images, not a model. Open it with read_stack.")
     model = Model.load(path)
-    return ESTIMATORS[model.recipe.method].from_model(model)
+    return ESTIMATORS[model.recipe.method]._from_model(model)

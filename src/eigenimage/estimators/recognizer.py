@@ -4,13 +4,14 @@ import math
 import warnings
 from collections.abc import Iterable
 from copy import copy
+from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.utils.validation import check_is_fitted
 
 from ..core.arrays import Floats, to_host
 from ..core.preparation import Preparation
@@ -18,14 +19,15 @@ from ..core.stack import Stack
 from ..io.paths import StrPath
 from ..recognition.calibration import DEFAULT_RATE
 from ..recognition.distances import Distance, check_distance
+from ..recognition.features import Features, check_transformer
 from ..recognition.gallery import TOO_SMALL, Gallery, Identification
-from ..recognition.labels import as_labels
+from ..recognition.refits import Refits
 from ..recognition.spaces import FeatureSpace, MethodSpace, Space
 from ..recognition.storage import load_gallery, save_gallery
 from ..recognition.upkeep import spelling_clashes
-from .base import ImageTransformer
-from .inputs import later_stack, training_stack
-from .methods import ESTIMATORS
+from .base import ImageTransformer, with_tuples
+from .inputs import ANY_ROW, labels_for, later_stack, training_stack
+from .methods import ESTIMATORS, MPCA
 from .sklearn_bases import BaseEstimator, ClassifierMixin, TransformerMixin
 
 SHARPNESS = 8
@@ -51,7 +53,7 @@ class Recognizer(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     def __init__(
         self,
-        method: ImageTransformer | None = None,
+        method: Any = None,
         distance: Distance = "euclidean",
         *,
         false_accept_rate: float = DEFAULT_RATE,
@@ -64,8 +66,8 @@ class Recognizer(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Start a gallery. Labels `y` may be left out for a stack that has its own."""
-        if not isinstance(self.method, ImageTransformer | None):
-            raise ValueError(f"method must be None or such as TwoDPCA(8), not {self.method!r}.")
+        if self.method is not None:
+            check_transformer(self.method)
         check_distance(self.distance)
         if self.method is None and self.distance == "yang":
             raise ValueError(
@@ -74,32 +76,19 @@ class Recognizer(ClassifierMixin, TransformerMixin, BaseEstimator):
         for name in ("gallery_", "feature_names_in_"):  # a fit that fails leaves nothing stale
             self.__dict__.pop(name, None)
         reader = self._reader()
-        stack = training_stack(reader, X)
+        stack = training_stack(reader, X, any_axes=isinstance(self.method, MPCA))
         self.__dict__.update(
             {name: value for name, value in vars(reader).items() if name[-1] == "_"}
         )
-        labels = _labels(stack, y)
-        self.gallery_ = Gallery.fit(
-            stack,
-            labels,
-            space=self._space(stack, labels),
-            false_accept_rate=self.false_accept_rate,
-        )
+        labels = labels_for(stack, y, self)
+        learn = partial(_space, clone(self.method, safe=False), self.distance)
+        space = None if self.method is None else learn(stack, labels)
+        gallery = Gallery.fit(stack, labels, space=space, false_accept_rate=self.false_accept_rate)
+        if space and not (isinstance(space, MethodSpace) and space.keeps_distances):
+            gallery = replace(gallery, refits=Refits.of(learn, stack, labels))
+        self.gallery_ = gallery
         _warn(spelling_clashes(labels))
         return self
-
-    def _space(self, stack: Stack, labels: NDArray[Any]) -> Space | None:
-        if self.method is None:
-            return None
-        method = clone(self.method).fit(stack, labels)
-        if any(
-            name in vars(kind)
-            for kind in type(method).mro()
-            if kind.__module__.partition(".")[0] != "eigenimage"
-            for name in ("transform", "project")
-        ):
-            return FeatureSpace(method.transform, self.distance)
-        return MethodSpace(method.basis_.without_history(), self.distance)
 
     def transform(self, X: Any) -> NDArray[Any]:
         """The features by which each image is compared, in one row."""
@@ -145,7 +134,7 @@ class Recognizer(ClassifierMixin, TransformerMixin, BaseEstimator):
         if not self.__sklearn_is_fitted__():
             return self.fit(X, [y] * len(X) if np.isscalar(y) else y)
         stack = later_stack(self._reader(), X)
-        labels = _labels(stack, [y] * stack.shape[0] if np.isscalar(y) else y)
+        labels = labels_for(stack, [y] * stack.shape[0] if np.isscalar(y) else y, self)
         self.gallery_ = self.gallery_.enrolled(stack, labels)
         _warn([*self.gallery_.left_out, *spelling_clashes(self.gallery_.labels)])
         return self
@@ -196,8 +185,12 @@ class Recognizer(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     def save(self, path: StrPath) -> None:
         """Write the gallery for `load` and the commands. Only a gallery is ever replaced."""
+        method = None
+        if isinstance(self.method, ImageTransformer):
+            shape = {"image_shape": self.method.image_shape}
+            method = [self.method.method, self.method.recipe.parameters | shape]
         own = {
-            "method": self.method and [self.method.method, self.method.get_params()],
+            "method": method,
             "image_shape": self.image_shape,
             "feature_names": getattr(self, "feature_names_in_", None),
         }
@@ -208,13 +201,13 @@ class Recognizer(ClassifierMixin, TransformerMixin, BaseEstimator):
     def load(cls, path: StrPath) -> Self:
         """Open a gallery that `save` or `eigenimage enroll` wrote."""
         gallery = load_gallery(path)
-        own = _with_tuples(gallery.estimator)
+        own = with_tuples(gallery.estimator)
         people = cls(
             false_accept_rate=gallery.false_accept_rate, image_shape=own.get("image_shape")
         )
         if own.get("method"):
             name, parameters = own["method"]
-            people.method = ESTIMATORS[name](**_with_tuples(parameters))
+            people.method = ESTIMATORS[name](**with_tuples(parameters))
             people.distance = gallery.space.distance
         if own.get("feature_names"):
             people.feature_names_in_ = np.array(own["feature_names"], dtype=object)
@@ -226,8 +219,17 @@ class Recognizer(ClassifierMixin, TransformerMixin, BaseEstimator):
         """A stand-in for reading input, which takes the method's `image_shape` if it has none."""
         reader = copy(self)
         if self.image_shape is None:
-            reader.image_shape = self.method.image_shape if self.method else None
+            reader.image_shape = getattr(self.method, "image_shape", None)
         return reader
+
+    def _row_shape(self, width: int) -> tuple[int, ...] | None:
+        """The image in a flat row of this width, for a method that needs no `image_shape`."""
+        if self.method is None or not getattr(self.method, "flattens", True):
+            return None
+        if not self.__sklearn_is_fitted__():
+            return ANY_ROW
+        is_ours = self.gallery_.image_shape[1:] == (1,) or width == self.n_features_in_
+        return self.gallery_.image_shape if is_ours else None
 
     @property
     def _fitted(self) -> Gallery:
@@ -240,27 +242,18 @@ class Recognizer(ClassifierMixin, TransformerMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.three_d_array = tags.input_tags.allow_nan = True
-        tags.input_tags.two_d_array = self._reader().image_shape is not None
+        tags.input_tags.two_d_array = bool(self._reader().image_shape or self._row_shape(0))
         tags.transformer_tags.preserves_dtype = []
         return tags
+
+
+def _space(method: Any, distance: Distance, stack: Stack, labels: NDArray[Any]) -> Space:
+    method = clone(method, safe=False)
+    if isinstance(method, ImageTransformer) and method.transforms_by_basis:
+        return MethodSpace(method.fit(stack, labels).basis_.without_history(), distance)
+    return FeatureSpace(Features.fit(method, stack, labels), distance)
 
 
 def _warn(remarks: list[str]) -> None:
     for remark in remarks:
         warnings.warn(remark, stacklevel=3)
-
-
-def _labels(stack: Stack, y: Any) -> NDArray[Any]:
-    if y is None:
-        y = stack.labels
-    if y is None:
-        raise ValueError("Recognizer requires y to be passed, but the target y is None.")
-    labels = as_labels(y)
-    if labels.dtype.kind == "f":
-        check_classification_targets(labels)  # measurements are no labels
-    return np.asarray(column_or_1d(labels, warn=True))
-
-
-def _with_tuples(values: dict[str, Any]) -> dict[str, Any]:
-    """JSON has only lists."""
-    return {name: tuple(v) if isinstance(v, list) else v for name, v in values.items()}

@@ -1,14 +1,17 @@
 """What a comparison's figures come to, in words."""
 
 import math
+from functools import partial
 
 import numpy as np
 
 from ..core.sizes import size_text
 from ..recognition.gallery import Gallery
+from ..recognition.search import Indices
 from .accuracy import Accuracy
-from .sample import Sample
+from .protocols import Protocol
 from .storage import Storage
+from .subset import Subset, first_equals
 
 NEGLIGIBLE_DB, VISIBLE_DB = 0.1, 1.0
 
@@ -19,25 +22,28 @@ def storer(rows: list[Storage], held_out: bool) -> Storage:
     return rows[np.argmax(psnrs >= psnrs.max() - NEGLIGIBLE_DB)]
 
 
-def recogniser(features: Accuracy, tuned: Accuracy) -> Accuracy:
+def recogniser(sample: Subset, features: Accuracy | None, tuned: Accuracy) -> Accuracy:
     """The self-tuned recogniser, which needs no settings, unless it is clearly beaten."""
-    return features if is_clearly_better(features, tuned) else tuned
+    return features if features and is_clearly_better(features, tuned, sample.tested) else tuned
 
 
-def is_clearly_better(one: Accuracy, other: Accuracy) -> bool:
-    """McNemar's test, at two standard deviations, on the images that only one names rightly."""
-    wins, losses = int(np.sum(one.right > other.right)), int(np.sum(one.right < other.right))
-    return wins - losses > 2 * math.sqrt(wins + losses)
+def is_clearly_better(one: Accuracy, other: Accuracy, tested: Indices) -> bool:
+    """McNemar's test, at two standard deviations, on the images that only one names rightly.
+
+    An image that several splits test counts as one, by the sum of its wins and losses.
+    """
+    leads = np.bincount(tested, one.right.astype(int) - other.right)
+    return bool(leads.sum() > 2 * math.sqrt(leads @ leads))
 
 
-def for_storage(sample: Sample, storage: list[Storage], targets: list[float]) -> list[str]:
+def for_storage(sample: Subset, storage: list[Storage], targets: list[float]) -> list[str]:
     return [
         _to_store(sample, [row for row in storage if row.target == target], target)
         for target in targets
     ]
 
 
-def _to_store(sample: Sample, rows: list[Storage], target: float) -> str:
+def _to_store(sample: Subset, rows: list[Storage], target: float) -> str:
     if not rows:
         return f"No method stores so small a stack in {target:g} times fewer numbers."
     start = f"To store {target:g} times fewer numbers, at"
@@ -51,36 +57,41 @@ def _to_store(sample: Sample, rows: list[Storage], target: float) -> str:
     return line
 
 
-def for_recognition(sample: Sample, table: list[Accuracy], features: Accuracy | None) -> list[str]:
-    if not (features and features.setting):
+def for_recognition(sample: Subset, table: list[Accuracy], features: Accuracy | None) -> list[str]:
+    if not table:
         return []
-    raw, tuned = table[0], table[-1]
-    best = recogniser(features, tuned)
-    count = len(best.right)
-    guess = np.bincount(sample.codes[sample.scored]).max() / count
+    raw, *others, tuned = table
+    best, count = recogniser(sample, features, tuned), len(np.unique(sample.tested))
+    against = partial(_against, raw=raw, tested=sample.tested)
+    given = [f"{row.method} is {against(row)}." for row in others if not row.setting]
+    guess = np.bincount(sample.codes[sample.tested]).max() / len(sample.tested)
     if best.accuracy <= guess + 2 * math.sqrt(guess * (1 - guess) / count):
         return [
             f"On these {count:,} images, recognition ({best.accuracy:.1%} right) is not clearly "
-            f"better than always answering the commonest label ({guess:.1%})."
+            f"better than always answering the commonest label ({guess:.1%}).",
+            *given,
         ]
+    usual = (
+        "To recognise: the self-tuned recogniser, `enroll` or `Recognizer()`. "
+        f"It is {against(tuned)}."
+    )
+    if not (features and features.setting):
+        return [usual, *given]
     resize = " --resize {}x{}".format(*sample.images.shape[1:3]) if sample.is_shrunk else ""
     options = f"`fit {features.setting.options}{resize}`"
     if best is features:
         return [
-            f"To recognise, or for features: {options}. It is {_against(best, raw)}, "
-            f"and clearly better than the self-tuned recogniser ({tuned.accuracy:.1%})."
+            f"To recognise, or for features: {options}. It is {against(best)}, "
+            f"and clearly better than the self-tuned recogniser ({tuned.accuracy:.1%}).",
+            *given,
         ]
-    return [
-        f"To recognise: the self-tuned recogniser, `enroll` or `Recognizer()`. "
-        f"It is {_against(tuned, raw)}.",
-        f"For features, {features.numbers:,} numbers an image: {options}. "
-        f"It is {_against(features, raw)}.",
-    ]
+    lean = f"For features, {features.numbers:,} numbers an image: {options}."
+    return [usual, f"{lean} It is {against(features)}.", *given]
 
 
-def for_unknowns(sample: Sample) -> list[str]:
+def for_unknowns(sample: Subset) -> list[str]:
     """What a gallery of these images would make of members' new ones."""
-    if sample.labels is None or not sample.scored.any():
+    if sample.labels is None or not sample.splits:
         return []
     gallery = Gallery.fit(sample.images, sample.labels)
     if not gallery.calibration or gallery.calibration.members_named is None:
@@ -94,21 +105,27 @@ def for_unknowns(sample: Sample) -> list[str]:
     ]
 
 
-def _against(row: Accuracy, raw: Accuracy) -> str:
+def _against(row: Accuracy, raw: Accuracy, tested: Indices) -> str:
     verdict = "within the noise of"
-    if is_clearly_better(row, raw) or is_clearly_better(raw, row):
+    if is_clearly_better(row, raw, tested) or is_clearly_better(raw, row, tested):
         verdict = "clearly better than" if row.accuracy > raw.accuracy else "clearly worse than"
     return f"{row.accuracy:.1%} right, {verdict} raw pixels ({raw.accuracy:.1%})"
 
 
-def notes(rebuilt: Sample, named: Sample, seed: int) -> list[str]:
-    held_out = sum(np.count_nonzero(rebuilt.folds == fold) for fold in rebuilt.rebuilt_folds[1:])
+def notes(rebuilt: Subset, named: Subset, protocol: Protocol, seed: int) -> list[str]:
+    held_out = sum(len(fold.test) for fold in rebuilt.folds)
     psnr = (
         f"Fitted PSNR is of the images that the basis was fitted to, and held-out PSNR of "
         f"{held_out:,}, each rebuilt by a basis fitted without it; the peak is "
         f"{rebuilt.data_range:g}. Ratios count coefficients and basis entries, not bytes: for a "
         "small file, use `compress`."
     )
+    if protocol:
+        return [
+            f"PSNR is measured on {_described(rebuilt, seed)}.",
+            psnr,
+            *_protocol_notes(named, protocol),
+        ]
     if named is rebuilt:
         return [f"Measured on {_described(rebuilt, seed)}.", psnr, _accuracy_note(named)]
     return [
@@ -119,7 +136,25 @@ def notes(rebuilt: Sample, named: Sample, seed: int) -> list[str]:
     ]
 
 
-def _described(sample: Sample, seed: int) -> str:
+def _protocol_notes(sample: Subset, protocol: Protocol) -> list[str]:
+    """With what would flatter or depress every figure."""
+    splits, equals = [sample.splits[x] for x in sample.main_splits], first_equals(sample.images)
+    copies = sum(np.isin(equals[test], equals[training]).sum() for training, test, _ in splits)
+    codes, count = sample.codes, len(sample.tested)
+    strangers = count - sum(np.isin(codes[x.test], codes[x.training]).sum() for x in splits)
+    flaws = {
+        "are exact copies of a training image": copies,
+        "have a label that no training image has, and so count as wrong": strangers,
+    }
+    return [
+        f"Accuracy is measured on all {_described(sample, 0)}: {protocol}. Settings are chosen on "
+        "the training images alone."
+        + (" Spread is the standard deviation over the splits." if len(splits) > 1 else ""),
+        *(f"Of the {count:,} tests, {some:,} {flaw}." for flaw, some in flaws.items() if some),
+    ]
+
+
+def _described(sample: Subset, seed: int) -> str:
     count, *image_shape = sample.images.shape
     text = f"{count:,} images of {size_text(image_shape)}"
     if (labels := sample.codes.max() + 1) < sample.stack_labels:
@@ -133,13 +168,13 @@ def _described(sample: Sample, seed: int) -> str:
     return text
 
 
-def _accuracy_note(sample: Sample) -> str:
+def _accuracy_note(sample: Subset) -> str:
     if sample.labels is None:
         return "Accuracy needs labels: give `--labels`, or keep each label's images in a subfolder."
-    if not sample.scored.any():
+    if not sample.splits:
         return "Accuracy needs at least two labels, and a label with two different images."
-    alone = np.count_nonzero(~sample.scored)
+    alone = len(sample.images) - len(sample.tested)
     return (
-        f"Accuracy is of held-out images, in {len(sample.scored_folds)} folds that each choose "
+        f"Accuracy is of held-out images, in {len(sample.splits)} folds that each choose "
         "settings on their own training images; spread is its standard deviation over the folds."
     ) + (f" Not scored: {alone:,} image(s) with no other of their label." if alone else "")

@@ -13,10 +13,16 @@ from ..core.door import as_stack
 from ..core.methods import e2dpca, eigenfaces, eigenimage, glram, two_dpca
 from ..core.quality import psnr
 from ..core.stack import Stack
-from ..recognition.search import nearest
+from ..recognition.search import Index
+from .contenders import timed
 
 Fit: TypeAlias = Callable[[Stack], Basis]
 Row: TypeAlias = dict[str, Any]
+
+TIMED_RUNS = 30
+"""Enough to outlast the BLAS threads that spin on after a fit."""
+CLEARLY_LESS = 0.8
+"""Times of a few milliseconds move by about a fifth between runs."""
 
 # Method, fit, and the paper's PSNR and compression ratio.
 EIGENIMAGES_TABLE_1: list[tuple[str, Fit, float, float]] = [
@@ -65,20 +71,46 @@ def reconstruction_rows(cropped: NDArray[np.uint8]) -> Iterator[Row]:
 def recognition_rows(orl: NDArray[np.uint8], table: list[tuple[str, Fit, float]]) -> Iterator[Row]:
     """Train on each person's first five images, and match the last five by nearest neighbour."""
     person, shot = np.divmod(np.arange(len(orl)), 10)
-    train, test = orl[shot < 5], orl[shot >= 5]
+    training, test = as_stack(orl[shot < 5]), orl[shot >= 5]
     for method, fit, paper_accuracy in table:
-        start = perf_counter()
-        basis = fit(as_stack(train))
-        matches = nearest(basis.project(train), basis.project(test)).indices[:, 0]
+        fit(training)  # which loads the kernel, so that no import is timed
+        basis, fitting = timed(partial(fit, training))
+        index = Index(basis.project(training))
+        probes, projecting = timed(partial(basis.project, test), TIMED_RUNS)
+        matches, searching = timed(partial(index.search, probes), TIMED_RUNS)
+        right = person[shot < 5][matches.indices[:, 0]] == person[shot >= 5]
         shape = basis.coefficient_shape
         yield {
             "method": method,
             # The paper writes the number of components last.
             "coefficients": shape[::-1] if basis.right is None else shape[shape[0] == 1 :],
             "paper_accuracy": paper_accuracy,
-            "accuracy": 100 * np.sum(person[shot < 5][matches] == person[shot >= 5]) / len(test),
-            "seconds": perf_counter() - start,
+            "accuracy": 100 * right.sum() / len(test),
+            "seconds": fitting + projecting + searching,
+            "fit_seconds": fitting,
+            "recognition_seconds": projecting + searching,
+            "search_seconds": searching,
         }
+
+
+def on_speed(rows: list[Row]) -> str:
+    """How the times in the E2DPCA paper's table of equal accuracies bear on its claim."""
+
+    def ratio(column: str) -> float:
+        new, old = (
+            np.mean([row[column] for row in rows if row["method"].startswith(method)])
+            for method in ("E2DPCA", "2DPCA")
+        )
+        return float(new / old)
+
+    search, whole, fit = map(ratio, ("search_seconds", "recognition_seconds", "fit_seconds"))
+    verdicts = ["holds" if x < CLEARLY_LESS else "does not hold" for x in (search, whole)]
+    return (
+        "The E2DPCA paper claims a shorter recognition time than 2DPCA's. At equal accuracy, that "
+        f"{verdicts[0]} here for the search, which takes {search:.1f} times as long. It "
+        f"{verdicts[1]} with the projection of the test images ({whole:.1f} times). Fitting takes "
+        f"{fit:.0f} times as long."
+    )
 
 
 def figure_1_bases(cropped: NDArray[np.uint8]) -> tuple[Basis, Basis]:

@@ -3,17 +3,21 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.fold import Fold
+from ..core.principal import EXACT_SIDE
 from ..core.recipe import Recipe
 from ..core.sizes import size_text
 
 METHODS = ("eigenimage", "2dpca", "eigenfaces", "e2dpca", "glram", "twostage")
 """Simplest first, which is how near ties are settled."""
 RECOGNITION_RANKS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48, 64, 96, 128)
+EVERY_RANK = (*range(1, 41), 48, 64, 96, 128)
+EVERY_R = range(2, 25)
+"""These two cover the settings in the tables of the E2DPCA paper."""
 QUICK_SIDE = 768
 """An r with more lines than this, and longer ones, takes as long as all the other methods."""
 Shape = tuple[int, ...]
@@ -55,54 +59,69 @@ class Setting:
         """The setting in row p and column q of that table, counted from 1."""
         return replace(self, ranks=(p, q) if len(self.ranks) == 2 else (*self.ranks[:-1], q))
 
-    def fold(self, shape: Shape) -> Fold:
-        return Fold(
-            shape[1] if self.method == "eigenfaces" else self.r or 1, self.direction or "rows"
-        )
+    def lines(self, shape: Shape) -> tuple[int, int]:
+        """The number and the length of the vectors that a one-sided method makes of an image."""
+        if self.method == "eigenfaces":
+            return 1, math.prod(shape[1:])
+        count, length = Fold(self.r or 1, self.direction or "rows").lines(*shape[1:3])
+        return count * math.prod(shape[3:]), length
 
     def numbers(self, shape: Shape) -> Any:
         """The coefficients of one image. Ranks that are arrays give an array."""
-        lines = self.fold(shape).lines(*shape[1:3])[0] if len(self.ranks) == 1 else 1
-        return lines * math.prod(self.grid) * math.prod(shape[3:])
+        copies = self.lines(shape)[0] if len(self.ranks) == 1 else math.prod(shape[3:])
+        return copies * math.prod(self.grid)
 
     def ratio(self, shape: Shape) -> Any:
         """`Basis.compression_ratio`, before there is a basis."""
         if len(self.ranks) == 1:
-            entries = self.fold(shape).lines(*shape[1:3])[1] * self.ranks[0]
+            entries = self.lines(shape)[1] * self.ranks[0]
         else:
             p, q, *second = self.ranks
             entries = shape[1] * p + shape[2] * q + p * q * sum(second)
         return math.prod(shape) / (shape[0] * self.numbers(shape) + entries)
 
-    def recognition_steps(self, shape: Shape) -> list["Setting"]:
+    def recognition_steps(self, shape: Shape, ranks: Sequence[int]) -> list["Setting"]:
         """Growing slices to recognise by. Far more numbers would only repeat the raw pixels."""
         if self.method == "glram":  # its slices are not what a smaller fit would give
             return [self]
         p, q = self.grid
-        steps = list(dict.fromkeys(self.sliced(min(k, p), min(k, q)) for k in RECOGNITION_RANKS))
+        steps = list(dict.fromkeys(self.sliced(min(k, p), min(k, q)) for k in ranks))
         most = max(math.prod(shape[1:]) // 8, 256)
         return [step for step in steps if step.numbers(shape) <= most] or steps[:1]
 
 
-def largest_settings(
-    shape: Shape, training_count: int, ratio: float, joins: Sequence[int]
-) -> Iterator[Setting]:
+class Plan(NamedTuple):
+    """What to sweep."""
+
+    methods: Sequence[str]
+    joins: Sequence[int]
+    """The r of E2DPCA, or none for a few quick ones."""
+    ranks: Sequence[int] = RECOGNITION_RANKS
+    every_r: bool = False
+    """Whether, with no `joins`, to add each of `EVERY_R` that has an exact and quick fit."""
+
+
+def largest_settings(shape: Shape, training: int, ratio: float, plan: Plan) -> Iterator[Setting]:
     """One setting for each fit: large enough to be sliced to `ratio`, and to recognise by."""
-    yield Setting("eigenimage", shape[1:3])
-    for setting in _one_sided(shape, training_count * math.prod(shape[3:]), joins):
-        ranks = np.arange(1, setting.ranks[-1] + 1)
-        to_store = int(np.sum(setting.sliced(1, ranks).ratio(shape) >= ratio))
-        yield setting.sliced(1, max(to_store, setting.recognition_steps(shape)[-1].ranks[-1]))
+    if {"eigenimage", "glram"} & {*plan.methods}:
+        yield Setting("eigenimage", shape[1:3])
+    for setting in _one_sided(shape, training, plan):
+        if setting.method in plan.methods:
+            ranks = np.arange(1, setting.ranks[-1] + 1)
+            to_store = int(np.sum(setting.sliced(1, ranks).ratio(shape) >= ratio))
+            to_recognise = setting.recognition_steps(shape, plan.ranks)[-1].ranks[-1]
+            yield setting.sliced(1, max(to_store, to_recognise))
 
 
-def _one_sided(shape: Shape, planes: int, joins: Sequence[int]) -> Iterator[Setting]:
+def _one_sided(shape: Shape, training: int, plan: Plan) -> Iterator[Setting]:
     """The methods whose last step is one PCA, each at the most components that it can give."""
-    h, w = shape[1:3]
-    yield Setting("eigenfaces", (min(planes, h * w),))
+    (h, w), planes = shape[1:3], training * math.prod(shape[3:])
+    yield Setting("eigenfaces", (min(training, math.prod(shape[1:])),))
     for direction, side, other in (("rows", h, w), ("columns", w, h)):
         most = {r: min(planes * math.ceil(side / r), r * other) for r in range(1, side + 1)}
         yield Setting("2dpca", (most[1],), direction)
-        for r in sorted({min(r, side) for r in joins}) or _quick_joins(side, most):
+        more = [r for r in EVERY_R if plan.every_r and r < side and most[r] <= EXACT_SIDE]
+        for r in sorted({min(r, side) for r in plan.joins} or {*_quick_joins(side, most), *more}):
             yield Setting("e2dpca", (most[r],), direction, r)
     for p, q in dict.fromkeys((math.ceil(h / part), math.ceil(w / part)) for part in (2, 3, 4)):
         yield Setting("twostage", (p, q, min(planes, p * q)))

@@ -10,9 +10,9 @@ import numpy as np
 
 from ..core.arrays import Floats
 from ..core.quality import decibels
-from .sample import Sample
 from .settings import METHODS, Setting
-from .trials import Trial
+from .slices import Outcome
+from .subset import Subset
 
 
 @dataclass(frozen=True)
@@ -39,11 +39,11 @@ class Storage:
 
 
 def best_storage(
-    sample: Sample, trials: Iterable[Trial], targets: Iterable[float]
+    sample: Subset, outcomes: Iterable[Outcome], targets: Iterable[float]
 ) -> list[Storage]:
     """For each target ratio, a row for each method that can reach it."""
     shape = sample.images.shape
-    fitted, held_out = _mean_errors(sample, trials)
+    fitted, held_out = _mean_errors(sample, outcomes)
     ratios = {largest: _ratios(largest, shape) for largest in fitted}
     rows = []
     for target in targets:
@@ -61,11 +61,13 @@ def best_storage(
     return rows
 
 
-def storage_curves(sample: Sample, trials: Iterable[Trial], targets: list[float]) -> list[Storage]:
+def storage_curves(
+    sample: Subset, outcomes: Iterable[Outcome], targets: list[float]
+) -> list[Storage]:
     """The best at the targets, and twice for each doubling up to one number an image."""
     steps = range(int(2 * math.log2(sample.images[0].size / min(targets))) + 1)
     ladder = sorted({*targets, *(min(targets) * 2 ** (step / 2) for step in steps)})
-    return list({row.setting: row for row in best_storage(sample, trials, ladder)}.values())
+    return list({row.setting: row for row in best_storage(sample, outcomes, ladder)}.values())
 
 
 def _merit(row: Storage) -> tuple[float, float]:
@@ -73,17 +75,17 @@ def _merit(row: Storage) -> tuple[float, float]:
 
 
 def _mean_errors(
-    sample: Sample, trials: Iterable[Trial]
+    sample: Subset, outcomes: Iterable[Outcome]
 ) -> tuple[dict[Setting, Floats], dict[Setting, Floats]]:
     """Each fit's mean squared errors: on the fitted images, and pooled over the folds."""
     fitted, sums, pixels = {}, dict[Setting, Any](), dict[Setting, int]()
-    for (setting, fold, *_), errors, _ in trials:
+    for (setting, fold, *_), errors, *_ in outcomes:
         if errors is None:
             continue
         if fold is None:
             fitted[setting] = errors / sample.images.size
         else:
-            size = len(sample.split(fold)[1]) * math.prod(sample.images.shape[1:])
+            size = len(sample.folds[fold].test) * math.prod(sample.images.shape[1:])
             sums[setting] = sums.get(setting, 0) + errors
             pixels[setting] = pixels.get(setting, 0) + size
     return fitted, {setting: sums[setting] / pixels[setting] for setting in sums}

@@ -1,16 +1,18 @@
 """Which fits a comparison takes, run side by side."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import zip_longest
 from typing import TypeVar
 
 from ..core.progress import tracked
 from ..core.threads import stream_threads
 from .accuracy import Scores
-from .sample import Sample
-from .settings import Setting, largest_settings
+from .settings import Plan, Setting, largest_settings
+from .slices import Job, Outcome, run
 from .storage import best_storage
-from .trials import Job, Trial, run
+from .subset import Subset
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -24,28 +26,33 @@ def each(function: Callable[[T], U], items: Sequence[T]) -> list[U]:
         return list(tracked(results, len(items)))
 
 
-def sweep(sample: Sample, targets: list[float], joins: list[int]) -> list[Trial]:
-    trials = each(partial(run, sample), _sliced_jobs(sample, min(targets), joins))
-    return trials + each(partial(run, sample), _glram_jobs(sample, trials, targets))
+def sweep(subset: Subset, targets: list[float], plan: Plan) -> list[Outcome]:
+    work = partial(run, subset, plan.ranks)
+    outcomes = each(work, _sliced_jobs(subset, min(targets), plan))
+    if "glram" in plan.methods:
+        outcomes += each(work, _glram_jobs(subset, outcomes, targets))
+    return [outcome for outcome in outcomes if outcome.job.setting.method in plan.methods]
 
 
-def _sliced_jobs(sample: Sample, ratio: float, joins: list[int]) -> list[Job]:
-    folds = dict.fromkeys([*sample.rebuilt_folds, *sample.scored_folds])
-    fewest = len(sample.split(0)[0])
-    return [
-        Job(setting, fold, fold in sample.rebuilt_folds, fold in sample.scored_folds)
-        for setting in largest_settings(sample.images.shape, fewest, ratio, joins)
-        for fold in folds
-    ]
+def _sliced_jobs(subset: Subset, ratio: float, plan: Plan) -> list[Job]:
+    """Folds and splits of the same number have the same training images, and share a fit."""
+    shape, jobs = subset.images.shape, []
+    for k in dict.fromkeys(split.k for split in subset.splits or subset.folds):
+        parts = [part for part in subset.folds + subset.splits if part.k == k]
+        fewest = min(len(part.training) for part in parts)
+        uses = [*zip_longest(range(len(subset.folds)), subset.splits_at(k))]
+        uses += [(None, None)] if subset.folds else []
+        settings = largest_settings(shape, fewest, ratio if subset.folds else math.inf, plan)
+        jobs += [Job(setting, *use) for setting in settings for use in uses]
+    return jobs
 
 
-def _glram_jobs(sample: Sample, trials: list[Trial], targets: list[float]) -> list[Job]:
+def _glram_jobs(subset: Subset, outcomes: list[Outcome], targets: list[float]) -> list[Job]:
     """GLRAM needs a fit for each size. It refines the eigenimages, so it takes their best sizes."""
-    storage, scores = best_storage(sample, trials, targets), Scores(sample, trials)
+    storage, scores = best_storage(subset, outcomes, targets), Scores(subset, outcomes)
     to_store = dict.fromkeys(row.setting.ranks for row in storage if row.method == "eigenimage")
-    to_score = {fold: scores.chosen("eigenimage", [fold]).ranks for fold in sample.scored_folds}
-    return [
-        Job(Setting("glram", ranks), fold, rebuilds=True)
-        for ranks in to_store
-        for fold in sample.rebuilt_folds
-    ] + [Job(Setting("glram", ranks), fold, recognises=True) for fold, ranks in to_score.items()]
+    folds = [None, *range(len(subset.folds))]
+    return [Job(Setting("glram", ranks), fold) for ranks in to_store for fold in folds] + [
+        Job(Setting("glram", scores.chosen("eigenimage", [split]).ranks), split=split)
+        for split in range(len(subset.splits))
+    ]

@@ -1,31 +1,33 @@
 """A fitted model as a file. See docs/formats/model.md."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
 from ..core.arrays import Floats
-from ..core.basis import Basis, History
+from ..core.basis import Basis, History, mode_names
 from ..core.fold import Fold
 from ..core.gram import BOTH_SIDES, Side
 from ..core.moments import Moments
 from ..core.preparation import Preparation
 from ..core.recipe import Recipe
-from ..core.spectrum import Axes
-from .container import Container, Member, write_container
+from ..core.spectrum import Eigenpairs
+from ..core.variance import with_plain_variances
+from .container import VERSION, Container, Member, write_container
 from .paths import StrPath
 
 KIND = "model"
 _FACTS = {
     "count": int,
     "energy": float,
-    "share": float,
     "share_is_exact": bool,
     "sweeps": int,
     "converged": bool,
 }
+_FLAGS = ("variances_are_exact", "whiten", "is_discriminant")
+"""Which version 1 lacks."""
 
 
 @dataclass(frozen=True)
@@ -47,11 +49,11 @@ class Model:
             "image_shape": basis.mean.shape,
             "components": basis.ranks,
             "coefficient_shape": basis.coefficient_shape,
-            "kept_share": basis.share,
+            "kept_share": basis.explained_ratio,
             "kept_share_is_exact": basis.share_is_exact,
             "compression_ratio": basis.compression_ratio,
         }
-        settings = {name: self.recipe.parameters.get(name) for name in ("r", "direction")}
+        settings = {name: self.recipe.parameters.get(name) for name in ("r", "direction", "whiten")}
         iteration = {"sweeps": basis.sweeps, "converged": basis.converged} if basis.sweeps else {}
         optional = settings | asdict(self.preparation)
         return summary | {name: value for name, value in optional.items() if value} | iteration
@@ -69,7 +71,7 @@ class Model:
             KIND,
             meta,
             basis_members(self.basis),
-            version=basis_version(self.basis),
+            version=VERSION,
             overwrite=overwrite,
             inputs=inputs,
         )
@@ -88,28 +90,30 @@ class Model:
                 raise ValueError(f"{path} is not a valid model: {error!r}.") from error
 
 
-def basis_version(basis: Basis) -> int:
-    """The oldest format that holds it, so that older releases open what they can use rightly."""
-    return 1 if basis.unseen is None else 2
-
-
 def basis_meta(basis: Basis) -> dict[str, Any]:
     """The part of a basis that goes in a container's JSON."""
-    facts = {name: getattr(basis, name) for name in _FACTS}
+    facts = {name: getattr(basis, name) for name in (*_FACTS, *_FLAGS)}
+    facts["share"] = basis.explained_ratio
     return facts | {"fold": asdict(basis.fold), "second": basis.second and basis_meta(basis.second)}
 
 
 def basis_members(basis: Basis, prefix: str = "") -> Iterator[Member]:
     """The arrays of a basis, named under `prefix`."""
     yield f"{prefix}mean", basis.mean
-    if basis.unseen is not None:
-        yield f"{prefix}unseen", basis.unseen
-    for side, axes in (("left", basis.left_axes), ("right", basis.right_axes)):
-        if axes:
-            yield f"{prefix}{side}", axes.vectors
-            yield f"{prefix}{side}_energies", axes.energies
+    for name, array in (("unseen", basis.unseen), ("variances", basis.variances)):
+        if array is not None:
+            yield prefix + name, array
+    for name, mode in zip(mode_names(len(basis.modes)), basis.modes, strict=True):
+        if mode:
+            yield prefix + name, mode.vectors
+            yield f"{prefix}{name}_energies", mode.values
     # The scatter of folded lines would dwarf the rest of the file.
-    if basis.history and basis.history.moments and basis.fold.r == 1:
+    if (
+        basis.history
+        and basis.history.moments
+        and basis.fold.r == 1
+        and not basis.fold.joins_channels
+    ):
         for name, scatter in basis.history.moments.scatters.items():
             yield f"{prefix}{name}_scatter", scatter
     if basis.second:
@@ -125,29 +129,31 @@ def read_basis(box: Container, meta: dict[str, Any], prefix: str = "") -> Basis:
             raise TypeError(f"{prefix}{name} is {array.dtype} of shape {array.shape}")
         return array
 
-    def axes(side: str, length: int) -> Axes | None:
-        if prefix + side not in box:
+    def mode(name: str, length: int) -> Eigenpairs | None:
+        if prefix + name not in box:
             return None
-        energies = floats(f"{side}_energies")
-        return Axes(energies, floats(side, length, len(energies)))
+        values = floats(f"{name}_energies")
+        return Eigenpairs(values, floats(name, length, len(values)))
 
-    mean, fold = floats("mean"), Fold(**meta["fold"])
-    h, w = fold.shape(*mean.shape[:2])
     facts = {name: kind(meta[name]) for name, kind in _FACTS.items()}
+    facts |= {name: bool(meta[name]) for name in _FLAGS if name in meta}
+    mean, fold = floats("mean"), Fold(**meta["fold"])
+    names = mode_names(mean.ndim if f"{prefix}axis1" in box else 2)
+    basis = Basis(mean, modes=(None,) * len(names), fold=fold, **facts)
     scatters: dict[Side, Floats] = {
         side: floats(f"{side}_scatter", length, length)
-        for side, length in zip(BOTH_SIDES, (h, w), strict=True)
+        for side, length in zip(BOTH_SIDES, basis.lengths, strict=False)
         if f"{prefix}{side}_scatter" in box
     }
-    return Basis(
-        mean,
-        left_axes=axes("left", h),
-        right_axes=axes("right", w),
-        fold=fold,
-        unseen=box[f"{prefix}unseen"].astype(bool).reshape(mean.shape)
-        if f"{prefix}unseen" in box
-        else None,
+    basis = replace(
+        basis,
+        modes=tuple(map(mode, names, basis.lengths)),
+        explained_ratio=float(meta["share"]),
         second=meta["second"] and read_basis(box, meta["second"], f"{prefix}second/"),
-        history=History(Moments(facts["count"], mean, scatters, fold)) if scatters else None,
-        **facts,
+        history=History(Moments(basis.count, mean, scatters, fold)) if scatters else None,
     )
+    if f"{prefix}unseen" in box:
+        basis = replace(basis, unseen=box[f"{prefix}unseen"].astype(bool).reshape(mean.shape))
+    if f"{prefix}variances" in box or basis.whiten:
+        basis = replace(basis, variances=floats("variances", *basis.coefficient_shape))
+    return with_plain_variances(basis)

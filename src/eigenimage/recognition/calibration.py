@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.arrays import Floats
+from .folds import Answers, next_labels
 from .search import Indices
-from .trials import Answers, next_labels
 
 DEFAULT_RATE = 0.01
 FEWEST_MEMBERS, FEWEST_STRANGERS, FEWEST_LABELS = 3, 20, 5

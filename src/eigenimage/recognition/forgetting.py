@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Floats
-from ..core.basis import Basis
-from ..core.energy import share_of
-from ..core.fold import from_planes, to_planes
-from ..core.moments import scatter_of
+from ..core.basis import NO_VARIANCE, Basis
+from ..core.fold import mode_product, unfolded
 from ..core.pixels import Pixels
-from ..core.spectrum import Axes, leading, signed
+from ..core.spectrum import Eigenpairs, leading, signed
+from ..core.variance import explained_ratio, with_squares
 from .search import Indices
 
 OWNED = 0.2
@@ -30,10 +29,11 @@ def forget(
     The first `basis.count` rows are those that it was fitted to, before and after.
     """
     fitted = int(np.sum(kept < basis.count))
-    removed = np.delete(matrices[: basis.count], kept[:fitted], axis=0).astype(float)
-    old, outside = matrices[kept].astype(float), outside[kept]
-    if not len(removed):
-        return basis, matrices[kept], outside
+    if fitted == basis.count:
+        return basis, matrices[kept], outside[kept]
+    plain = matrices * basis.deviations
+    before, old = plain[: basis.count], plain[kept]
+    whiten, basis = basis.whiten, replace(basis, whiten=False)
     last = basis.second or basis
     # Long lines are whole images, or nearly. The directions of short ones show no picture.
     shows_images = last.fold.r > 1
@@ -42,50 +42,53 @@ def forget(
             "The method's basis is made of these labels' images, so they cannot be taken out of "
             "it. Fit a new gallery to the images that are to stay."
         )
+    removed = np.delete(before, kept[:fitted], axis=0)
     fitted = fitted if fitted > 1 else len(kept)
     centre = old[:fitted].mean(axis=0, keepdims=True)
     mean = basis.mean + np.diff(basis.restore(np.concat([0 * centre, centre])), axis=0)[0]
     old -= np.diff(basis.project(np.stack([basis.mean, mean])), axis=0)
-    planes = to_planes(old)
-    turned: dict[str, Any] = {}
-    for name, axes in (("left_axes", last.left_axes), ("right_axes", last.right_axes)):
-        if axes is not None:
-            lines, theirs = (
-                x.mT if name == "left_axes" else x for x in (planes, to_planes(removed))
-            )
-            room = (
-                _not_theirs(scatter_of(theirs, "rows"), axes)
-                if shows_images
-                else np.eye(lines.shape[-1])
-            )
-            energies, turn = leading(room.T @ scatter_of(lines[:fitted], "rows") @ room)
-            turned[name] = Axes(energies, signed(axes.vectors @ room @ turn))
-            lines = lines @ (axes.vectors.T @ turned[name].vectors)
-            planes = lines.mT if name == "left_axes" else lines
-    new = from_planes(planes, old.ndim == 4)
-    inside = _squares(new)
-    outside = outside + np.maximum(_squares(old) - inside, 0)
-    energy = float(np.sum(inside[:fitted] + outside[:fitted]))
-    facts: dict[str, Any] = {
-        "count": fitted,
-        "energy": energy,
-        "share": share_of(inside[:fitted].sum(), energy),
-    }
-    last = replace(last, **turned, **facts)
+    new, modes = old, list(last.modes)
+    for index, mode in enumerate(last.modes):
+        if mode is not None:
+            theirs, all_lines = (_scatter(x, index) for x in (removed, before))
+            room = _not_theirs(theirs, all_lines) if shows_images else np.eye(len(theirs))
+            values, turn = leading(room.T @ _scatter(new[:fitted], index) @ room)
+            vectors = mode.vectors @ (turn := room @ turn)
+            modes[index] = Eigenpairs(values, signed(vectors))
+            signs = np.where(np.vecdot(vectors.T, signed(vectors).T) < 0, -1, 1)
+            new = mode_product(new, turn * signs, index + 1)
+    inside, outside = _squares(new), outside[kept]
+    facts: dict[str, Any] = {"count": fitted, "variances": None}
+    if whiten or basis.is_discriminant:  # what lies outside the basis is not known
+        facts["energy"] = basis.energy * fitted / basis.count
+    else:
+        outside = outside + np.maximum(_squares(old) - inside, 0)
+        facts["energy"] = float(np.sum(inside[:fitted] + outside[:fitted]))
+        facts["explained_ratio"] = explained_ratio(inside[:fitted].sum(), facts["energy"])
+    last = replace(last, modes=tuple(modes), **facts)
     basis = replace(basis, second=last, **facts) if basis.second else last
-    return replace(basis, mean=mean), new.astype(matrices.dtype), outside
+    basis = with_squares(
+        replace(basis, mean=mean, whiten=whiten), np.sum(new[:fitted] ** 2, axis=0)
+    )
+    return basis, (new / basis.deviations).astype(matrices.dtype), outside
 
 
-def _not_theirs(their_scatter: Floats, axes: Axes) -> Floats:
-    """Orthonormal combinations of the axes, to which the removed images add next to nothing.
+def _not_theirs(their_scatter: Floats, whole_scatter: Floats) -> Floats:
+    """Orthonormal combinations of the directions, to which the removed images add next to nothing.
 
-    An axis is a sum of the fitted lines, each times its coefficient over the axis's eigenvalue.
+    A direction is a sum of the fitted lines, each times its coefficient over the eigenvalue.
     """
-    scale = np.where(np.arange(len(axes.energies)) < axes.rank, axes.energies, np.inf) ** -0.5
+    values = whole_scatter.diagonal()
+    scale = np.where(values > NO_VARIANCE * values.max(), values, np.inf) ** -0.5
     leverages, directions = leading(their_scatter * np.outer(scale, scale))
-    share = leverages.mean()
-    owned = directions[:, leverages > share + OWNED * (1 - share)] * scale[:, None]
+    usual = leverages.mean()
+    owned = directions[:, leverages > usual + OWNED * (1 - usual)] * scale[:, None]
     return np.linalg.qr(owned, mode="complete").Q[:, owned.shape[1] :]
+
+
+def _scatter(matrices: Floats, mode: int) -> Floats:
+    lines = unfolded(matrices, mode + 1)
+    return lines @ lines.T
 
 
 def _squares(matrices: Floats) -> Floats:

@@ -14,16 +14,17 @@ from numpy.typing import NDArray
 
 from ..core.arrays import Floats
 from ..core.blocks import part_of, prepare
-from ..core.door import as_stack
+from ..core.door import as_samples
 from ..core.missing import all_present
 from ..core.preparation import Preparation
 from ..core.sizes import size_text, spans
 from ..core.stack import Stack
 from .calibration import DEFAULT_RATE, Calibration, calibrate, check_rate
+from .folds import Answers, hold_out, next_labels
 from .labels import as_labels, joined_labels
+from .refits import Refits
 from .search import Index, Indices
 from .spaces import Descriptions, Placed, Space, TunedSpace, match, squared_lengths
-from .trials import hold_out, next_labels
 from .upkeep import check_depth, row_of, rows_of, spelling_clashes
 
 TOO_SMALL = (
@@ -73,6 +74,7 @@ class Gallery:
     false_accept_rate: float
     estimator: dict[str, Any] = field(default_factory=dict)
     """What only a scikit-learn estimator needs to know."""
+    refits: Refits | None = None
     left_out: list[str] = field(default_factory=list)
     """What the last change did not enroll, and why."""
 
@@ -89,7 +91,7 @@ class Gallery:
         false_accept_rate: float = DEFAULT_RATE,
     ) -> Self:
         """Compare in this space, or with none tune on these images."""
-        stack = all_present(as_stack(images))
+        stack = all_present(as_samples(images))
         labels, names = _labels_and_names(stack, labels)
         kind = space or TunedSpace
         descriptions = kind.describe(stack)
@@ -128,9 +130,12 @@ class Gallery:
         is_kept[[row_of(image, self.names) for image in images]] = False
         if not is_kept.any():
             raise ValueError("That would leave the gallery empty. Delete it instead.")
-        space, descriptions = self.space.keeping(self.descriptions, np.flatnonzero(is_kept))
-        names = list(compress(self.names, is_kept))
-        return replace(self, space=space)._holding(descriptions, self.labels[is_kept], names)
+        rows = np.flatnonzero(is_kept)
+        space, descriptions = self.space.keeping(self.descriptions, rows)
+        smaller = replace(self, space=space, refits=self.refits and self.refits.keeping(rows))
+        return smaller._holding(
+            descriptions, self.labels[rows], list(compress(self.names, is_kept))
+        )
 
     def renamed(self, old: Any, new: Any) -> Self:
         """This gallery with a label changed, or merged into one that it has."""
@@ -221,13 +226,18 @@ class Gallery:
         # A copy left in the gallery would answer for the image that is held out.
         images = zip(self.codes, map(bytes, next(iter(self.descriptions.values()))), strict=True)
         rows = np.sort(list({image: row for row, image in enumerate(images)}.values()))
-        trial = self.space.trial(self.descriptions, self.codes)
-        members, strangers = hold_out(
-            lambda known, probes, k: trial(rows[known], rows[probes], k), self.codes[rows]
+        search = self.space.searcher(self.descriptions, self.codes)
+        found = hold_out(
+            lambda known, probes, k: search(rows[known], rows[probes], k), self.codes[rows]
         )
+        answers = [each.renumbered(rows) for each in found]
+        if self.refits:  # only the images that were enrolled later are new to the method as it is
+            later = [each.where(each.own >= self.refits.fitted) for each in answers]
+            answers = list(map(Answers.joined, later, self.refits.answers))
+        members, strangers = (each.renumbered(self.codes) for each in answers)
         return calibrate(
             members,
-            strangers,
+            strangers.where(strangers.own != strangers.taken_for),
             len(self.counts),
             self.false_accept_rate,
             self._copy_distance,
@@ -304,7 +314,7 @@ class Gallery:
         return self.space.levels(self.descriptions)
 
     def _prepared(self, images: Any) -> Stack:
-        stack = prepare(all_present(as_stack(images)), self.preparation)
+        stack = prepare(all_present(as_samples(images)), self.preparation)
         if tuple(stack.shape[1:]) != self.image_shape:
             raise ValueError(
                 f"These images are {size_text(stack.shape[1:])}, "

@@ -6,7 +6,6 @@ than any enrolled image is further from them all than its coefficients show.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar, NamedTuple, Self, TypeAlias
@@ -25,10 +24,11 @@ from ..core.stack import Stack
 from ..core.threads import map_threads
 from .calibration import USUAL_VARIATION
 from .distances import Distance
+from .features import Features
+from .folds import Matches, Search
 from .forgetting import forget
 from .maps import Maps, maps_of
 from .search import Index, Indices
-from .trials import Matches, Trial
 from .tuning import Settings, tune
 from .whitening import Singles, Whitening, fit_whitening
 
@@ -54,6 +54,11 @@ class MethodSpace:
     basis: Basis
     distance: Distance
 
+    @property
+    def keeps_distances(self) -> bool:
+        """Whether the points are on the pixels' own scale."""
+        return not (self.basis.whiten or self.basis.is_discriminant)
+
     def describe(self, stack: Stack) -> Descriptions:
         place = partial(self._place_block, self.basis.projector(stack))
         points, outside = zip(*map_blocks(place, self.basis.completed(stack)), strict=True)
@@ -77,8 +82,8 @@ class MethodSpace:
         points = np.ascontiguousarray(np.moveaxis(matrices, axis, -1))
         return replace(self, basis=basis), {"points": points, "outside": outside}
 
-    def trial(self, descriptions: Descriptions, codes: Indices) -> Trial:
-        return partial(_plain_trial, descriptions["points"], codes, self.distance)
+    def searcher(self, descriptions: Descriptions, codes: Indices) -> Search:
+        return partial(plain_matches, descriptions["points"], codes, self.distance)
 
     def levels(self, descriptions: Descriptions) -> Floats:
         """The mean pixel, and a bright image's, or less than 0 if the images are signed."""
@@ -100,6 +105,8 @@ class MethodSpace:
 
     def _place_block(self, projector: Projector, block: Array) -> Placed:
         points = self._project(projector, block)
+        if not self.keeps_distances:
+            return Placed(points, np.zeros(len(points)))
         whole = [squared_lengths(centred(block[s, ...], self.basis.mean)) for s in pieces(block)]
         return Placed(points, np.concatenate(whole) - squared_lengths(points))
 
@@ -143,7 +150,7 @@ class TunedSpace:
     def keeping(self, maps: Maps, rows: Indices) -> tuple[Self, Maps]:
         return self, {name: values[rows] for name, values in maps.items()}
 
-    def trial(self, maps: Maps, codes: Indices) -> Trial:
+    def searcher(self, maps: Maps, codes: Indices) -> Search:
         points = _on_axes(maps, self.settings, self.mean, self.axes).points
 
         def search(known: Indices, probes: Indices, k: int) -> Matches:
@@ -180,7 +187,7 @@ class TunedSpace:
 class FeatureSpace:
     """The features of any fitted transformer, which cannot be saved."""
 
-    transform: Callable[[Stack], Pixels]
+    transform: Features
     distance: Distance
 
     def describe(self, stack: Stack) -> Descriptions:
@@ -190,7 +197,7 @@ class FeatureSpace:
         return Placed(**descriptions)
 
     def points(self, stack: Stack) -> Pixels:
-        return np.asarray(self.transform(stack), float).reshape(len(stack), -1)
+        return self.transform(stack)
 
     def refitted(self, descriptions: Descriptions, codes: Indices) -> Self:
         return self
@@ -198,8 +205,8 @@ class FeatureSpace:
     def keeping(self, descriptions: Descriptions, rows: Indices) -> tuple[Self, Descriptions]:
         return self, {name: values[rows] for name, values in descriptions.items()}
 
-    def trial(self, descriptions: Descriptions, codes: Indices) -> Trial:
-        return partial(_plain_trial, descriptions["points"], codes, self.distance)
+    def searcher(self, descriptions: Descriptions, codes: Indices) -> Search:
+        return partial(plain_matches, descriptions["points"], codes, self.distance)
 
     def levels(self, descriptions: Descriptions) -> Floats:
         return np.zeros(1)
@@ -220,7 +227,7 @@ def match(
     return Matches(rows, widened(distances, points, beyond, index.distance), reach), distances
 
 
-def _plain_trial(
+def plain_matches(
     points: Pixels, codes: Indices, distance: Distance, known: Indices, probes: Indices, k: int
 ) -> Matches:
     index = Index(points[known], distance)

@@ -7,17 +7,20 @@ from typing import Any
 
 from ..core.preparation import Preparation
 from ..io.atomic import discard_drafts
-from ..io.container import Container, Member, check_replaceable, write_container
-from ..io.model import basis_members, basis_meta, basis_version, read_basis
+from ..io.container import VERSION, Container, Member, check_replaceable, write_container
+from ..io.model import basis_members, basis_meta, read_basis
 from ..io.paths import StrPath, real_path
 from .calibration import Calibration
+from .folds import Answers
 from .gallery import Gallery
+from .refits import Refits
 from .spaces import MethodSpace, Placed, Space, TunedSpace
 from .tuning import Settings
 from .whitening import Whitening
 
 KIND = "gallery"
 MAPS = ("pixels", "coarse_edges", "fine_edges")
+ROLES = ("members", "strangers")
 
 
 def save_gallery(gallery: Gallery, path: StrPath, inputs: Iterable[StrPath] = ()) -> None:
@@ -25,6 +28,8 @@ def save_gallery(gallery: Gallery, path: StrPath, inputs: Iterable[StrPath] = ()
     space_meta, members = _stored(gallery.space)
     per_image = {"labels": gallery.labels, **gallery.descriptions, **gallery.placed._asdict()}
     members += per_image.items()
+    for role, answers in zip(ROLES, gallery.refits.answers if gallery.refits else (), strict=False):
+        members += ((f"{role}/{name}", array) for name, array in answers._asdict().items())
     meta = {
         **space_meta,
         "names": gallery.names,
@@ -33,13 +38,13 @@ def save_gallery(gallery: Gallery, path: StrPath, inputs: Iterable[StrPath] = ()
         "false_accept_rate": gallery.false_accept_rate,
         "threshold": gallery.threshold,
         "calibration": gallery.calibration and gallery.calibration._asdict(),
+        "refitted": gallery.refits and gallery.refits.fitted,
         "estimator": gallery.estimator,
         "summary": gallery.summary,
     }
     check_replaceable(path, KIND)
-    version = basis_version(gallery.space.basis) if isinstance(gallery.space, MethodSpace) else 1
     write_container(
-        path, KIND, meta, members, overwrite=True, inputs=inputs, private=True, version=version
+        path, KIND, meta, members, overwrite=True, inputs=inputs, private=True, version=VERSION
     )
 
 
@@ -92,6 +97,13 @@ def _read_space(box: Container) -> Space:
     return TunedSpace(Settings(**meta["tuned"]), box["mean"], box["axes"], whitening)
 
 
+def _read_refits(box: Container) -> Refits | None:
+    if box.meta.get("refitted") is None:
+        return None
+    members, strangers = (Answers(*(box[f"{x}/{name}"] for name in Answers._fields)) for x in ROLES)
+    return Refits(int(box.meta["refitted"]), lambda: (members, strangers))
+
+
 def _read_gallery(box: Container) -> Gallery:
     meta, space = box.meta, _read_space(box)
     labels, placed = box["labels"], Placed(box["points"], box["outside"])
@@ -108,6 +120,7 @@ def _read_gallery(box: Container) -> Gallery:
         Preparation(**meta["preparation"]),
         float(meta["false_accept_rate"]),
         dict(meta["estimator"]),
+        _read_refits(box),
     )
     # Fills the gallery's cached properties, so that a probe need not wait for them.
     vars(gallery).update(placed=placed)

@@ -18,13 +18,13 @@ from ..core.survey import evenly_spaced
 from ..evaluation.accuracy import Accuracy
 from ..evaluation.advice import storer
 from ..evaluation.comparison import Comparison
-from ..evaluation.sample import Sample
+from ..evaluation.slices import fit
 from ..evaluation.storage import Storage
+from ..evaluation.subset import Subset
 from ..evaluation.sweep import each
-from ..evaluation.trials import fit
 from ..io.atomic import atomic_output
 from ..io.paths import StrPath
-from .curves import draw_accuracy, draw_storage
+from .curves import draw_accuracy, draw_by_k, draw_by_r, draw_storage
 from .model import leading_pictures
 from .pictures import at_full_contrast, display_range, mosaic, new_figure
 
@@ -52,7 +52,29 @@ def write_report(
     title: str = "your images",
     overwrite: bool = False,
 ) -> None:
-    """Write the page: recommendation, tables, curves, reconstructions, bases and mistakes."""
+    """Write a comparison as one HTML page, which loads nothing and has no script.
+
+    It has the recommendation, tables, curves, reconstructions, basis pictures and mistakes, and so
+    holds some of your images.
+
+    Parameters
+    ----------
+    path : path
+        Where to write.
+    result : Comparison
+        What `compare` gave.
+    title : str, default="your images"
+        What the heading calls the images.
+    overwrite : bool, default=False
+        Replace an existing file. An input is never replaced.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from eigenimage import compare, write_report
+    >>> digits = load_digits()
+    >>> write_report("digits.html", compare(digits.images[:200], digits.target[:200]))
+    """
     templates = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=True,
@@ -71,12 +93,15 @@ def _parts(result: Comparison) -> dict[str, Any]:
     middle = groups[len(groups) // 2] if groups else []
     advised = (result.recogniser, result.features)
     storage_chart = partial(draw_storage, result=result)
+    has_sizes = len(result.k_curves) > len(result.recognition)
     return {
         "result": result,
         "storage": [(group, storer(group, result.storage_sample.is_partial)) for group in groups],
         "fitted_chart": groups and _chart(partial(storage_chart, held_out=False)),
         "held_out_chart": groups and _chart(partial(storage_chart, held_out=True)),
         "accuracy_chart": result.recognition and _chart(partial(draw_accuracy, result=result)),
+        "r_chart": len(result.r_curves) > 2 and _chart(partial(draw_by_r, result=result)),
+        "k_chart": has_sizes and _chart(partial(draw_by_k, result=result)),
         "originals": _picture(examples[None], display_range(examples)),
         "shown": each(partial(_shown, result, examples), middle),
         "mistakes": {row: _mistakes(result.recognition_sample, row) for row in advised if row},
@@ -92,13 +117,12 @@ def _shown(result: Comparison, examples: NDArray[Any], row: Storage) -> Shown:
     )
 
 
-def _mistakes(sample: Sample, best: Accuracy) -> list[list[Thumbnail]]:
+def _mistakes(sample: Subset, best: Accuracy) -> list[list[Thumbnail]]:
     """Some probes that were named wrongly, each beside the image that it was taken for."""
     labels = np.asarray(sample.labels)
-    wrong = np.flatnonzero(sample.scored)[~best.right]
+    wrong = np.unique(np.column_stack([sample.tested, best.nearest])[~best.right], axis=0)
     pairs = []
-    for probe in np.sort(np.random.default_rng(0).permutation(wrong)[:MOST_MISTAKES]):
-        rows = [probe, best.nearest[probe]]
+    for rows in wrong[np.sort(np.random.default_rng(0).permutation(len(wrong))[:MOST_MISTAKES])]:
         draw = partial(_picture, limits=display_range(sample.images[rows]))
         pictures = map(draw, sample.images[rows, None, None])
         names = (sample.names[row] for row in rows)

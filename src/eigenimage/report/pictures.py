@@ -52,8 +52,8 @@ def draw_images(
 
 
 def at_full_contrast(grid: NDArray[Any]) -> NDArray[Any]:
-    """Each of a (rows, columns, h, w) grid of basis pictures scaled to reach −1 or 1."""
-    peaks = np.nan_to_num(np.abs(grid).max(axis=(2, 3), keepdims=True))
+    """Each of a (rows, columns, h, w[, c]) grid of basis pictures scaled to reach −1 or 1."""
+    peaks = np.nan_to_num(np.abs(grid).max(axis=tuple(range(2, grid.ndim)), keepdims=True))
     return np.asarray(grid / np.where(peaks, peaks, 1))
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..arrays import Floats
+from ..fold import Sides
 from .buffers import aligned_zeros, flat_planes, rounded_up
 from .compiling import compiled
 from .vectors import HAS_WIDE_REGISTERS, LANES, add_outer, add_tile, height, zero_tile
@@ -24,14 +25,15 @@ class Products:
     Either factor may be None, the identity, which the loops know as an empty matrix.
     """
 
-    def __init__(self, left: Floats | None, right: Floats | None, mean: NDArray[Any]) -> None:
+    def __init__(self, sides: Sides, duals: Sides, mean: NDArray[Any]) -> None:
+        left, right = sides
         channels, self._h, self._w = mean.shape
         self._p = self._h if left is None else left.shape[1]
         self._q = self._w if right is None else right.shape[1]
         self._mean = mean.reshape(channels, -1)
-        factors = [np.empty((0, 0)) if factor is None else factor for factor in (left, right)]
-        self._factors = [self._padded(factor) for factor in factors]
-        self._transposed = [self._padded(factor.T) for factor in factors]
+        empty = np.empty((0, 0))
+        self._factors = [self._padded(empty if side is None else side) for side in sides]
+        self._transposed = [self._padded(empty if dual is None else dual.T) for dual in duals]
         self._band_rows = rounded_up(min(self._h, BAND_PIXELS // self._w + 1), WHOLE_TILES)
 
     def project(self, planes: NDArray[Any]) -> NDArray[Any]:

@@ -1,4 +1,4 @@
-"""Coefficients as a table with a row for each image: .npy, or CSV."""
+"""Tables: of coefficients, with a row for each image, and of results."""
 
 import csv
 import math
@@ -33,6 +33,19 @@ def write_features(
             write_array(draft, (count, width), coefficients.dtype, blocks)
         else:
             _write_csv(draft, chain.from_iterable(blocks), coefficients)
+
+
+def write_table(
+    path: StrPath, rows: list[dict[str, Any]], *, overwrite: bool, inputs: Iterable[StrPath] = ()
+) -> None:
+    """A CSV with a column for every key. What a row lacks is left blank."""
+    with (
+        atomic_output(path, overwrite=overwrite, inputs=inputs) as draft,
+        draft.open("w", newline="", encoding="utf-8", errors="surrogateescape") as file,
+    ):
+        writer = csv.DictWriter(file, dict.fromkeys(chain.from_iterable(rows)))
+        writer.writeheader()
+        writer.writerows({name: _inert(value) for name, value in row.items()} for row in rows)
 
 
 def _write_csv(path: Path, rows: Iterator[Any], coefficients: Stack) -> None:

@@ -18,13 +18,13 @@ from ..core.sizes import images_in, is_small, size_text, spans
 from ..core.stack import Stack
 from ..recognition.labels import as_labels
 from ..recognition.search import Indices
+from .protocols import Protocol, Split
 
 FOLDS = 5
 FEWEST_IMAGES, MOST_IMAGES, MOST_PIXELS = 10, 2000, 2**24
 """The size of the sample, unless the caller gives one."""
 WORKING_BYTES = 40
 """For each pixel of the sample, about what one fit and its measurement take."""
-LONGEST_SIDE = 4096
 LARGE_IMAGE, SHRUNK_IMAGE = 2**15, 2**14
 """In pixels. So few larger images fit in a sample that their accuracy would mean nothing."""
 IMAGES_PER_LABEL = 8
@@ -34,17 +34,17 @@ NEAR_COPY = 0.15
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class Subset:
     images: NDArray[Any]
     labels: NDArray[Any] | None
     names: list[str]
     """Each image's file name, or else its place in the stack."""
     positions: Indices
     """Each image's place in the stack."""
-    folds: Indices
-    """The fold in which each image is held out."""
-    scored: NDArray[np.bool_]
-    """Whether an image can be recognised, which takes another of its label, and another label."""
+    folds: list[Split]
+    """On which reconstruction is measured. Empty if it is measured on another subset."""
+    splits: list[Split]
+    """On which recognition is measured. Empty without usable labels."""
     stack_count: int
     stack_labels: int
     copies: int
@@ -55,15 +55,18 @@ class Sample:
     def is_partial(self) -> bool:
         return len(self.images) + self.copies < self.stack_count
 
-    @property
-    def scored_folds(self) -> range:
-        return range(self.folds.max() + 1 if self.scored.any() else 0)
+    @cached_property
+    def main_splits(self) -> list[int]:
+        """The numbers of the splits that the table is of: those with the largest k."""
+        return self.splits_at(self.splits[-1].k) if self.splits else []
 
-    @property
-    def rebuilt_folds(self) -> list[int | None]:
-        """Where PSNR is measured: None for the fit to all images, and then the held-out folds."""
-        held_out = range(self.folds.max() + 1 if is_small(self.images.shape) else 1)
-        return [] if self.is_shrunk else [None, *held_out]
+    def splits_at(self, k: int | None) -> list[int]:
+        return [number for number, split in enumerate(self.splits) if split.k == k]
+
+    @cached_property
+    def tested(self) -> Indices:
+        """The test images of the main splits, end to end."""
+        return np.concat([np.empty(0, int), *(self.splits[x].test for x in self.main_splits)])
 
     @cached_property
     def codes(self) -> Indices:
@@ -73,43 +76,55 @@ class Sample:
     def data_range(self) -> float:
         return fixed_range(self.images.dtype) or float(self.images.max()) - float(self.images.min())
 
-    def split(self, fold: int) -> tuple[Indices, Indices]:
-        """The training and the test rows."""
-        return np.flatnonzero(self.folds != fold), np.flatnonzero(self.folds == fold)
 
-
-def draw_samples(stack: Stack, labels: Any, limit: int | None, seed: int) -> tuple[Sample, Sample]:
-    """The samples to rebuild and to recognise, which are one unless the images are large."""
+def draw_subsets(stack: Stack, labels: Any, limit: int | None, seed: int) -> tuple[Subset, Subset]:
+    """The images to rebuild and those to recognise, which are the same unless they are large."""
     count, h, w = stack.shape[:3]
-    if max(h, w) > LONGEST_SIDE:
-        raise ValueError(
-            f"These images are {size_text((h, w))}, and a comparison takes sides of up to "
-            f"{LONGEST_SIDE}. Make them smaller, as --resize does."
-        )
-    if labels is None:
-        labels = stack.labels
-    if labels is not None and (labels := as_labels(labels)).shape != (count,):
-        raise ValueError(f"Expected a label for each of {count} images, got {labels.shape}.")
     pixels = math.prod(stack.shape[1:])
     if pixels <= LARGE_IMAGE or not _codes(labels, count).any():
-        sample = _sample(stack, labels, limit, seed)
-        return sample, sample
+        subset = _subset(stack, labels, limit, seed)
+        return subset, subset
     scale = math.sqrt(SHRUNK_IMAGE / pixels)
     shrunk = prepare(stack, Preparation(resize=(math.ceil(h * scale), math.ceil(w * scale))))
-    to_recognise = replace(_sample(shrunk, labels, limit, seed), is_shrunk=True)
-    return _sample(stack, None, limit, seed), to_recognise
+    to_recognise = replace(_subset(shrunk, labels, limit, seed), is_shrunk=True, folds=[])
+    return _subset(stack, None, limit, seed), to_recognise
 
 
-def _sample(stack: Stack, labels: NDArray[Any] | None, limit: int | None, seed: int) -> Sample:
-    count, names = stack.shape[0], stack.names
+def whole_experiment(
+    parts: list[Stack], labels: NDArray[Any], protocol: Protocol, seed: int
+) -> Subset:
+    """Every image of the stack, and of any test stack after it, split as the protocol says."""
+    count = len(labels)
+    splits = protocol.splits(labels, np.arange(count) >= len(parts[0]), seed)
+    _require_room(count, parts[0], "Take fewer, or smaller ones with --resize.")
+    names = [name for part in parts for name in _names(part, np.arange(len(part)))]
+    images = np.concat([smoothly_filled(part)[:] for part in parts])
+    labelled = len(np.unique(labels))
+    return Subset(images, labels, names, np.arange(count), [], splits, count, labelled, copies=0)
+
+
+def labels_of(stack: Stack, labels: Any) -> NDArray[Any] | None:
+    """Those given, or else the stack's own."""
+    if labels is None:
+        return stack.labels
+    if (labels := as_labels(labels)).shape != (len(stack),):
+        raise ValueError(f"Expected a label for each of {len(stack)} images, got {labels.shape}.")
+    return np.asarray(labels)
+
+
+def first_equals(images: NDArray[Any]) -> Indices:
+    """For each image, the first one that equals it."""
+    first: dict[bytes, int] = {}
+    digests = (sha256(image.tobytes()).digest() for image in images)
+    return np.array([first.setdefault(digest, row) for row, digest in enumerate(digests)])
+
+
+def _subset(stack: Stack, labels: NDArray[Any] | None, limit: int | None, seed: int) -> Subset:
+    count = len(stack)
     limit = limit or min(max(images_in(MOST_PIXELS, stack.shape), FEWEST_IMAGES), MOST_IMAGES)
     codes = _codes(labels, count)
     drawn = _drawn(codes, limit, np.random.default_rng(seed))
-    require_memory(
-        WORKING_BYTES * len(drawn) * math.prod(stack.shape[1:]),
-        f"Comparing {len(drawn):,} images of {size_text(stack.shape[1:])}",
-        "Take fewer with --max-images, or smaller ones with --resize.",
-    )
+    _require_room(len(drawn), stack, "Take fewer with --max-images, or smaller ones with --resize.")
     images = smoothly_filled(stack)[drawn]
     kept = _distinct(images, codes[drawn] if codes.any() else None)
     if len(kept) < 2:
@@ -119,17 +134,27 @@ def _sample(stack: Stack, labels: NDArray[Any] | None, limit: int | None, seed: 
         )
     positions = drawn[kept]
     folds, scored = _dealt(codes[positions], np.random.default_rng(seed))
-    return Sample(
+    splits = [Split(training, test[scored[test]]) for training, test, _ in folds]
+    return Subset(
         images=images[kept],
         labels=None if labels is None else labels[positions],
-        names=[names[at] if names else f"image {at}" for at in positions],
+        names=_names(stack, positions),
         positions=positions,
-        folds=folds,
-        scored=scored,
+        folds=folds if is_small((len(kept), *stack.shape[1:])) else folds[:1],
+        splits=splits if scored.any() else [],
         stack_count=count,
         stack_labels=int(codes.max()) + 1,
         copies=len(drawn) - len(kept),
     )
+
+
+def _require_room(count: int, stack: Stack, advice: str) -> None:
+    what = f"Comparing {count:,} images of {size_text(stack.shape[1:])}"
+    require_memory(WORKING_BYTES * count * math.prod(stack.shape[1:]), what, advice)
+
+
+def _names(stack: Stack, positions: Indices) -> list[str]:
+    return [stack.names[at] if stack.names else f"image {at}" for at in positions]
 
 
 def _codes(labels: NDArray[Any] | None, count: int) -> Indices:
@@ -147,10 +172,7 @@ def _drawn(codes: Indices, limit: int, rng: np.random.Generator) -> Indices:
 
 def _distinct(images: NDArray[Any], codes: Indices | None) -> Indices:
     """The first of each set of equal images, less any that nearly repeats one of its label."""
-    first: dict[bytes, int] = {}
-    for row, image in enumerate(images):
-        first.setdefault(sha256(image.tobytes()).digest(), row)
-    rows = np.array(list(first.values()))
+    rows = np.unique(first_equals(images))
     if codes is None:
         return rows
     labelled = (rows[codes[rows] == code] for code in np.unique(codes[rows]))
@@ -176,9 +198,11 @@ def _near_copies(images: NDArray[Any]) -> NDArray[np.bool_]:
     return copies
 
 
-def _dealt(codes: Indices, rng: np.random.Generator) -> tuple[Indices, NDArray[np.bool_]]:
+def _dealt(codes: Indices, rng: np.random.Generator) -> tuple[list[Split], NDArray[np.bool_]]:
     """Deal each label's images round the folds, and say which of them can be scored."""
     sizes = np.bincount(codes)[codes]
     scored = (sizes > 1) & (sizes < len(codes))
     order = np.lexsort((rng.permutation(len(codes)), codes, ~scored))
-    return order.argsort() % min(FOLDS, int(scored.sum()) or len(codes)), scored
+    dealt = order.argsort() % (count := min(FOLDS, int(scored.sum()) or len(codes)))
+    folds = [Split(np.flatnonzero(dealt != x), np.flatnonzero(dealt == x)) for x in range(count)]
+    return folds, scored

@@ -1,6 +1,6 @@
 """Fit one basis, and measure all of its slices at once."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,56 +12,64 @@ from ..core.blocks import blocks_of
 from ..core.door import as_stack
 from ..core.fold import to_planes
 from ..core.quality import squared_norm
+from ..core.recipe import Recipe
 from ..core.sizes import is_small, spans
+from ..core.survey import spread
 from ..recognition.search import Indices
-from .sample import Sample
 from .settings import Setting
+from .subset import Subset
 
 PROBES = 64
 """So many images' distances to the gallery stay in cache from one slice to the next."""
+MOST_LEFT_OUT = 2000
+"""Of the training images, to choose a setting by."""
 
 
 class Job(NamedTuple):
+    """One fit. It is to the training images of a fold, of a split or of both, or else to all."""
+
     setting: Setting
-    fold: int | None
-    """None to fit every image."""
-    rebuilds: bool = False
-    recognises: bool = False
+    fold: int | None = None
+    split: int | None = None
 
 
-class Trial(NamedTuple):
+class Outcome(NamedTuple):
     job: Job
     errors: Floats | None
     """The squared error of each slice in `Setting.grid`: on the fold, or on every image."""
     neighbours: dict[Setting, Indices]
-    """For each recognition step, each image's nearest training image other than itself."""
+    """For each recognition step, the training image that is nearest to each test image."""
+    left_out_accuracy: dict[Setting, float]
+    """For each step, the share of training images whose nearest other one has their label."""
 
 
 def fit(setting: Setting, images: NDArray[Any]) -> Basis:
-    # Nearly all of GLRAM's gain comes in its first sweep.
-    more = (
-        {"max_iter": 4 if is_small(images.shape) else 1}
-        if "max_iter" in setting.recipe.settings
-        else {}
+    parameters = setting.recipe.parameters
+    if "max_iter" in setting.recipe.settings:  # nearly all of GLRAM's gain is in its first sweep
+        parameters["max_iter"] = 4 if is_small(images.shape) else 1
+    return Recipe(setting.method, parameters).fit(images, variances=False).without_history()
+
+
+def run(subset: Subset, ranks: Sequence[int], job: Job) -> Outcome:
+    images, setting = subset.images, job.setting
+    if job.split is None:
+        training, test, _ = (..., ..., None) if job.fold is None else subset.folds[job.fold]
+        return Outcome(job, slice_errors(fit(setting, images[training]), images[test]), {}, {})
+    training, test, _ = subset.splits[job.split]
+    basis = fit(setting, images[training])
+    errors = None if job.fold is None else slice_errors(basis, images[subset.folds[job.fold].test])
+    steps = setting.recognition_steps(images.shape, ranks)
+    needed = basis if basis.second else basis.truncated(*steps[-1].ranks)
+    left_out = training[spread(len(training) - 1, MOST_LEFT_OUT)]
+    found = nested_neighbours(
+        _in_grid(basis, needed.project(images)),
+        training,
+        np.concat([test, left_out]),
+        [step.grid for step in steps],
     )
-    return setting.recipe.fit(images, **more).without_history()
-
-
-def run(sample: Sample, job: Job) -> Trial:
-    images, errors, neighbours = sample.images, None, {}
-    if job.fold is None:
-        return Trial(job, slice_errors(fit(job.setting, images), images), {})
-    training, test = sample.split(job.fold)
-    basis = fit(job.setting, images[training])
-    if job.rebuilds:
-        errors = slice_errors(basis, images[test])
-    if job.recognises:
-        steps = job.setting.recognition_steps(images.shape)
-        needed = basis if basis.second else basis.truncated(*steps[-1].ranks)
-        coefficients = _in_grid(basis, needed.project(images))
-        found = nested_neighbours(coefficients, training, [step.grid for step in steps])
-        neighbours = dict(zip(steps, found, strict=True))
-    return Trial(job, errors, neighbours)
+    accuracies = np.mean(subset.codes[found[:, len(test) :]] == subset.codes[left_out], axis=1)
+    neighbours = dict(zip(steps, found[:, : len(test)].copy(), strict=True))
+    return Outcome(job, errors, neighbours, dict(zip(steps, accuracies.tolist(), strict=True)))
 
 
 def slice_errors(basis: Basis, images: NDArray[Any]) -> Floats:
@@ -101,9 +109,9 @@ def _in_grid(basis: Basis, coefficients: NDArray[Any]) -> NDArray[Any]:
 
 
 def nested_neighbours(
-    coefficients: NDArray[Any], gallery: Indices, grids: Iterable[tuple[int, int]]
+    coefficients: NDArray[Any], gallery: Indices, probes: Indices, grids: Iterable[tuple[int, int]]
 ) -> Indices:
-    """For growing slices, each image's nearest `gallery` row other than itself: (slices, n).
+    """For growing slices, each probe's nearest `gallery` row other than itself: (slices, probes).
 
     The nearest g has the largest x·g − g·g / 2, to which each slice only adds its new terms.
     """
@@ -115,11 +123,11 @@ def nested_neighbours(
         new = np.hstack([coefficients[:, rows, columns].reshape(count, -1), np.ones((count, 1))])
         enrolled = new[gallery]
         enrolled[:, -1] = -np.vecdot(enrolled[:, :-1], enrolled[:, :-1]) / 2
-        factors.append((new, enrolled.T))
-    nearest = np.empty((len(factors), count), np.intp)
-    for span in spans(count, PROBES):
-        closeness = np.where(np.arange(count)[span, None] == gallery, -np.inf, 0)
-        for step, (probes, enrolled) in enumerate(factors):
-            closeness += probes[span] @ enrolled
+        factors.append((new[probes], enrolled.T))
+    nearest = np.empty((len(factors), len(probes)), np.intp)
+    for span in spans(len(probes), PROBES):
+        closeness = np.where(probes[span, None] == gallery, -np.inf, 0)
+        for step, (asked, enrolled) in enumerate(factors):
+            closeness += asked[span] @ enrolled
             nearest[step, span] = closeness.argmax(axis=1)
     return gallery[nearest]

@@ -32,23 +32,33 @@ class Answers(NamedTuple):
 
     own: Indices
     taken_for: Indices
+    """These two are rows of the gallery at first, and then `renumbered` as labels."""
     distances: Floats
     reach: Floats
 
     def where(self, kept: np.ndarray) -> "Answers":
         return Answers(*(each[kept] for each in self))
 
+    def renumbered(self, numbers: Indices) -> "Answers":
+        return self._replace(own=numbers[self.own], taken_for=numbers[self.taken_for])
 
-Trial: TypeAlias = Callable[[Indices, Indices, int], Matches]
+    def joined(self, other: "Answers") -> "Answers":
+        """With as many distances as both have."""
+        width = min(self.distances.shape[1], other.distances.shape[1])
+        both = (each._replace(distances=each.distances[:, :width]) for each in (self, other))
+        return Answers(*map(np.concat, zip(*both, strict=True)))
+
+
+Search: TypeAlias = Callable[[Indices, Indices, int], Matches]
 """Given the rows of a smaller gallery and of probes, find each probe's k nearest labels."""
 
 
 def next_labels(labels: int) -> int:
-    """As many as a trial has too, which lacks a label."""
+    """As many as a fold has too, which lacks a label."""
     return int(np.clip(labels - 2, 0, NEXT_LABELS))
 
 
-def hold_out(trial: Trial, codes: Indices) -> tuple[Answers, Answers]:
+def hold_out(search: Search, codes: Indices) -> tuple[Answers, Answers]:
     """The answers for members and for strangers, each from a gallery without it."""
     rng, labels, sizes = np.random.default_rng(0), int(codes.max()) + 1, np.bincount(codes)
     # Two labels in one fold are never compared, so few labels get a fold each.
@@ -71,9 +81,8 @@ def hold_out(trial: Trial, codes: Indices) -> tuple[Answers, Answers]:
             [rng.permutation(np.flatnonzero(x))[:most] for x in (is_member, is_stranger)]
         )
         if len(probes):
-            rows, distances, reach = trial(known, probes, k)
-            taken_for = codes[known[rows[:, 0]]]
-            results.append((codes[probes], taken_for, distances, reach, is_member[probes]))
+            rows, distances, reach = search(known, probes, k)
+            results.append((probes, known[rows[:, 0]], distances, reach, is_member[probes]))
     none = np.empty(0, int)
     *found, is_member = map(
         np.concat, zip(*results, (none, none, np.empty((0, k)), none, none > 0), strict=True)
