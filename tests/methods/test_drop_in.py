@@ -1,7 +1,6 @@
 """The attributes of scikit-learn's PCA, with its meanings."""
 
 import pickle
-import warnings
 
 import numpy as np
 import pytest
@@ -123,14 +122,18 @@ def test_changing_a_small_stack_after_the_fit_changes_nothing():
     assert_array_equal(model.explained_variance_, TwoDPCA(3).fit(images()).explained_variance_)
 
 
-@pytest.mark.parametrize(("refitted", "rtol"), [(600, 1e-6), (0, 0.1)])
 @pytest.mark.parametrize("model", one_pass(), ids=repr)
-def test_batches_end_at_the_variances_of_one_fit(model, refitted, rtol, monkeypatch):
-    monkeypatch.setattr("eigenimage.core.recipe.REFITTED_IMAGES", refitted)
+def test_batches_end_at_the_variances_of_one_fit(model):
     stack, batched = images(600), clone(model).set_params(whiten=True)
     for batch in np.split(stack, 12):
         batched.partial_fit(batch)
-    with warnings.catch_warnings(action="ignore" if not refitted else "error"):
-        variances = batched.explained_variance_
-    assert_allclose(variances, clone(model).fit(stack).explained_variance_, rtol)
-    assert_allclose(batched.transform(stack).var(axis=0, ddof=1), 1, rtol)
+    assert_allclose(batched.explained_variance_, clone(model).fit(stack).explained_variance_)
+    assert_allclose(batched.transform(stack).var(axis=0, ddof=1), 1)
+
+
+def test_too_many_batches_give_estimates_that_say_so(monkeypatch):
+    monkeypatch.setattr("eigenimage.core.recipe.REFITTED_IMAGES", 100)
+    stack, model = images(600), Eigenimage((4, 3), whiten=True)
+    with pytest.warns(UserWarning, match="only rough"):
+        [model.partial_fit(batch) for batch in np.split(stack, 12)]
+    assert_allclose(model.transform(stack).var(axis=0, ddof=1), 1, 0.1)

@@ -122,6 +122,7 @@ def with_variances(basis: Basis, stack: Stack, earlier: Basis | None, exact: boo
     squares = squared_coefficients(basis, sample) * (len(stack) / len(sample))
     if earlier and earlier.variances is not None:
         squares += _turned(earlier.variances * earlier.degrees_of_freedom, earlier, basis)
+        squares += earlier.count * basis.project(earlier.mean[None])[0] ** 2
     return _with_estimates(basis, squares)
 
 
@@ -141,13 +142,10 @@ def _sample_of(stack: Stack) -> Stack:
 
 def _turned(squares: Floats, old: Basis, new: Basis) -> Floats:
     """The old coefficients' squares, passed to the new directions that are most like theirs."""
-    for axis, (before, after) in enumerate(zip(old.modes, new.modes, strict=True)):
-        if before and after:
-            overlaps = (before.vectors.T @ after.vectors) ** 2
-            # Each new direction gets its eigenvalue's part, lest a strong one spill into weak ones.
-            wanted = after.values * old.energy / (new.energy or 1)
-            given = before.values @ overlaps
-            squares = mode_product(squares, overlaps * wanted / np.where(given, given, 1), axis)
+    for axis, (before, after) in enumerate(zip(old.factors, new.factors, strict=True)):
+        if before is not None and after is not None:
+            likeness = (before.T @ after) ** 4  # squares would blur a little more with each batch
+            squares = mode_product(squares, likeness / likeness.sum(axis=0).clip(1e-12), axis)
     return squares
 
 

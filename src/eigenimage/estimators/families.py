@@ -21,6 +21,10 @@ ESTIMATED = (
     "These variances are estimates from some of the images: the others were given in batches, or "
     "are no longer at hand. To measure them, take transform(images).var(axis=0, ddof=1)."
 )
+ROUGHLY_WHITE = (
+    "After so many batches the features' variances are estimates, so whitening is only rough. "
+    "fit whitens exactly, and streams a stack of any size."
+)
 
 
 class PrincipalTransformer(ImageTransformer):
@@ -115,6 +119,8 @@ class OnePassTransformer(PrincipalTransformer):
         else:
             self._start(X, partial(self.recipe.extend, None))
         self._training = None
+        if self.basis_.whiten and not self.basis_.variances_are_exact:
+            warnings.warn(ROUGHLY_WHITE, stacklevel=2)
         return self
 
 
