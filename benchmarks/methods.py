@@ -92,6 +92,17 @@ def fit(images, target=3, name=None):
     )
 
 
+def with_a_share(images):
+    """The default, beside the ranks that it ends at."""
+    ranks = Eigenimage().fit(images).n_components_
+    return Case(
+        f"`Eigenimage().fit`, {named(images)}",
+        lambda: Eigenimage().fit(images),
+        {f"explicit ranks {ranks}": lambda: Eigenimage(ranks).fit(images)},
+        target=2 / 3,
+    )
+
+
 def uses(images, targets=None):
     model = Eigenimage((RANK, RANK)).fit(made_up(100, *images.shape[1:]))
     basis = model.basis_
@@ -116,6 +127,10 @@ def uses(images, targets=None):
         "transform": (lambda: model.transform(images), project),
         "inverse_transform": (lambda: model.inverse_transform(features), lambda: restore(features)),
         "reconstruct": (lambda: model.reconstruct(images), lambda: restore(project())),
+        "reconstruction_error": (
+            lambda: model.reconstruction_error(images),
+            lambda: np.square(restore(project()) - images).reshape(len(images), -1).mean(axis=1),
+        ),
         "psnr": (lambda: psnr(images, rebuilt), numpy_psnr),
     }
     for name, (ours, peer) in jobs.items():
@@ -199,6 +214,7 @@ def cases(size):
         yield fit(camera(200, 512, 512), 4)
         yield fit(made_up(200, 512, 512, dtype="uint16"), 4)
         yield fit(camera(20, 1024, 1024), 4)
+        yield from map(with_a_share, (made_up(1000, 112, 92), camera(200, 512, 512)))
     else:
         images = made_up(10_000, 112, 92)
         yield fit(images, 4)
