@@ -54,7 +54,8 @@ def mpca(name, samples, ranks, libraries=True):
     def residuals(model, peers):
         a = samples - samples.mean(axis=0, dtype=float)
         ours, theirs = (
-            np.sum(a**2) - np.sum(projected(a, [np.linalg.qr(u.astype(float)).Q for u in factors]) ** 2)
+            np.sum(a**2)
+            - np.sum(projected(a, [np.linalg.qr(u.astype(float)).Q for u in factors]) ** 2)
             for factors in (model.basis_.factors, peers["NumPy"])
         )
         return f"residual {ours / theirs:.7f} of NumPy's, in {model.n_iter_} sweeps"

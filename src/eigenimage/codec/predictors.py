@@ -13,6 +13,8 @@ SAMPLES = 3000
 FEWEST_SAMPLES = 128
 FEWEST_PIXELS = 2000
 """Fewer would not repay weights of their own."""
+TOO_FEW_PIXELS = 256
+"""On so few, the plain median of three neighbours is within some bytes of any fit."""
 BITS_A_WEIGHT = 16
 BITS_FOR_SPEED, MANY_PIXELS = 0.03, 2**18
 """So many bits a pixel are given up for speed, in a volume of so many."""
@@ -29,6 +31,10 @@ def inside(volume: Array) -> Array:
 
 def fit_predictor(volume: Array, mean: Array, channel: Array) -> Predictor:
     frames, rows, columns = inside(volume).shape
+    weights = np.zeros((3, WEIGHTS), np.int64)
+    weights[:, MEDIAN] = ONE
+    if frames * rows * columns < TOO_FEW_PIXELS:
+        return Predictor(weights, False, False, False)
     boxes = [((1, frames), (1, rows)), ((0, 1), (1, rows)), ((0, frames), (0, 1))]
     counts = np.array([(t[1] - t[0]) * (y[1] - y[0]) * columns for t, y in boxes])
     most = np.clip(counts.sum() // 32, 4 * FEWEST_SAMPLES, SAMPLES) * np.sqrt(counts / counts.sum())
@@ -43,8 +49,7 @@ def fit_predictor(volume: Array, mean: Array, channel: Array) -> Predictor:
     has_flat = _mostly(pixels == near[LEFT], is_flat)
     has_still = _mostly(pixels == near[THEN], is_still)
     needed = ~(has_flat & is_flat & (pixels > 0) | has_still & is_still)
-    weights = np.zeros((len(boxes), WEIGHTS), np.int64)
-    weights[:, MEDIAN], worth_hurrying = ONE, counts[0] >= MANY_PIXELS and frames >= 8
+    worth_hurrying = counts[0] >= MANY_PIXELS and frames >= 8
     for kind, own in enumerate(np.split(np.arange(len(pixels)), sizes.cumsum()[:-1])):
         if len(used := own[needed[own]]) >= min(FEWEST_SAMPLES, counts.sum() // 2) > WEIGHTS:
             may_hurry = not (kind or has_flat or has_still) and worth_hurrying

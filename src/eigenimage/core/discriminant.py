@@ -18,6 +18,7 @@ from .basis import Basis
 from .blocks import blocks_of, held_if_small, load
 from .door import as_stack
 from .fold import Fold, mode_product, unfolded
+from .gram import BOTH_SIDES
 from .lines import CentredLines
 from .methods import eigenfaces, for_images_of, ranks_for, with_channels_joined
 from .missing import complete
@@ -102,7 +103,8 @@ def two_dlda(
     if parse(n_components, len(modes), auto=True) == "auto":
         n_components = tuple(min(USUAL_RANK, length) for length in lengths)
     wanted = ranks_for(lengths, n_components)
-    found = moments(stack)
+    first = modes[-1:] if isinstance(wanted, tuple) else modes  # else L is needed for its rank
+    found = moments(stack, tuple(BOTH_SIDES[mode] for mode in first))
     means = _label_means(stack, found.mean, labels)
     basis = Basis(found.mean, found.count, found.energy, is_discriminant=True)
 
@@ -110,13 +112,14 @@ def two_dlda(
         lines = unfolded(means, mode + 1)
         return _kept(_unit_discriminants(total, lines @ lines.T, shrinkage), rule)
 
-    for place, mode in enumerate(modes):
-        rule = wanted[place] if isinstance(wanted, tuple) else wanted
-        basis = basis.with_mode(mode, solved(mode, [*found.scatters.values()][mode], means, rule))
+    rules = dict(zip(modes, wanted if isinstance(wanted, tuple) else [wanted] * 2, strict=False))
+    for mode, total in zip(first, found.scatters.values(), strict=True):
+        basis = basis.with_mode(mode, solved(mode, total, means, rules[mode]))
+        rules[mode] = basis.ranks[-1]
     for mode in modes if direction == "both" else ():  # one sweep of Ye, Janardan and Li's
         (total,) = mode_scatters(basis.with_mode(mode, None), stack, [mode])
-        seen = mode_product(means, basis.sides[1 - mode].vectors, 2 - mode)
-        basis = basis.with_mode(mode, solved(mode, total, seen, basis.ranks[mode]))
+        seen = mode_product(means, np.asarray(basis.factors[1 - mode]), 2 - mode)
+        basis = basis.with_mode(mode, solved(mode, total, seen, rules[mode]))
     spans = [mode and mode._replace(vectors=orthonormal(mode.vectors)) for mode in basis.modes]
     kept = squared_coefficients(replace(basis.with_modes(spans), is_discriminant=False), stack)
     return replace(basis, explained_ratio=explained_ratio(kept.sum(), basis.energy))
@@ -178,11 +181,14 @@ def _fisher(
 def _unit_discriminants(total: Floats, between: Floats, shrinkage: float) -> Eigenpairs:
     """Of unit length. Scaled by S_w, as in Fisherfaces, the weak ones would drown the others."""
     size, unit = len(total), np.trace(total) or 1.0
-    values, vectors = leading((total - between) / unit)
-    shrunk = (1 - shrinkage) * values + shrinkage * values.mean()
-    whitening = vectors / np.sqrt(np.maximum(shrunk, np.finfo(np.float32).eps / size))
-    ratios, turn = leading(whitening.T @ (between / unit) @ whitening)
-    directions = whitening @ turn
+    within = (total - between) / unit
+    ridge = max(shrinkage * np.trace(within) / size, 10 * LEAST_RIDGE["float32"])
+    with blas_threads_for(total.size):
+        whitening = np.linalg.inv(
+            np.linalg.cholesky((1 - shrinkage) * within + ridge * np.eye(size))
+        )
+        ratios, turn = leading(whitening @ (between / unit) @ whitening.T)
+        directions = whitening.T @ turn
     return Eigenpairs(ratios, signed(directions / np.linalg.norm(directions, axis=0)))
 
 

@@ -45,8 +45,9 @@ def separate_factors(
     scatters, sides = list(found.scatters.values()), stack.shape[1:3]
     threads = 2 if min(sides) > THREADED_SIDE and max(sides) < LARGE_SIDE else 1
     ranks = wanted if isinstance(wanted, tuple) else sides
-    if isinstance(wanted, float) and wanted < 1 and max(sides) > SMALL_SIDE:
-        ranks = enough_for(wanted, found.energy, *map_threads(eigenvalues, scatters, threads))[1]
+    if isinstance(wanted, float) and wanted < 1 and max(sides) >= LARGE_SIDE:
+        spectra = map_threads(eigenvalues, scatters, threads)
+        ranks = enough_for(wanted, found.energy, spectra, stack)[1]
     solve = partial(leading, precision=float_dtype(stack))
     modes = map_threads(lambda side: solve(*side), zip(scatters, ranks, strict=True), threads)
     return Basis(found.mean, found.count, found.energy, tuple(modes), history=History(found))

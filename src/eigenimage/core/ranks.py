@@ -10,13 +10,16 @@ import numpy as np
 
 from .arrays import Floats
 from .basis import Basis
-from .sizes import size_text
+from .sizes import is_small, size_text
 from .spectrum import Eigenpairs, rank_of
 from .stack import Stack
 from .variance import explained_ratio, squared_coefficients, with_ratio, with_squares
 
 Components: TypeAlias = int | float | str | tuple[int, ...] | None
 """Explicit ranks, a share of the total variance, "auto", or None for all."""
+NEAR_SURE = 1.1
+"""A large stack's fewest ranks are sought up to this many times those that are sure to be enough.
+That halves the pass, and found the same ranks on faces, digits, cells and videos."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,7 @@ def keep(full: Basis, wanted: Ranks | float | str, stack: Stack) -> Basis:
     if wanted == 1:
         return replace(full.truncated(*most), explained_ratio=1.0)
     if not full.is_multilinear:
-        sure, most = enough_for(wanted, full.energy, *(side.values for side in full.sides))
+        sure, most = enough_for(wanted, full.energy, [side.values for side in full.sides], stack)
         if len(stack) < full.count:
             return with_ratio(full.truncated(*sure), stack)
     squares = squared_coefficients(full.truncated(*most), stack)
@@ -106,19 +109,23 @@ def _cut(full: Basis, ranks: Ranks, squares: Floats) -> Basis:
     return replace(basis, explained_ratio=explained_ratio(squares.sum(), full.energy))
 
 
-def enough_for(share: float, energy: float, *spectra: Floats) -> tuple[Ranks, Ranks]:
+def enough_for(
+    ratio: float, energy: float, spectra: list[Floats], stack: Stack
+) -> tuple[Ranks, Ranks]:
     """By each side's eigenvalues: the fewest ranks sure to keep a share, and the most needed."""
     left, right = (np.cumsum(values[: rank_of(values)]) for values in spectra)
     # What the two sides drop, added up, bounds the residual.
-    needed = min(share * energy, left[-1] + right[-1] - energy)
+    needed = min(ratio * energy, left[-1] + right[-1] - energy)
     ps, qs = np.arange(1, len(left) + 1), np.searchsorted(right, needed + energy - left) + 1
     qs[-1] = min(qs[-1], len(right))
     ps, qs = ps[qs <= len(right)], qs[qs <= len(right)]
     best = np.lexsort((-left[ps - 1] - right[qs - 1], ps * qs))[0]
     p, q = int(ps[best]), int(qs[best])
     # Each side alone must keep the share, which limits how long the other can usefully be.
-    least_p, least_q = (min(int(np.sum(x < share * energy)) + 1, len(x)) for x in (left, right))
+    least_p, least_q = (min(int(np.sum(x < ratio * energy)) + 1, len(x)) for x in (left, right))
     most = min(len(left), max(p, p * q // least_q)), min(len(right), max(q, p * q // least_p))
+    if not is_small(stack.shape):
+        most = min(most[0], math.ceil(NEAR_SURE * p)), min(most[1], math.ceil(NEAR_SURE * q))
     return (p, q), most
 
 

@@ -6,7 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, wait
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from contextvars import copy_context
 from functools import cache, partial
 from queue import SimpleQueue
@@ -50,7 +50,7 @@ _this_thread, _blas_lock = _ThisThread(), ProcessLock()
 @cache
 def _blas(scipy_is_loaded: bool) -> Any:
     # Finding the libraries takes milliseconds, so look again only when SciPy has brought its own.
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 @contextmanager
@@ -61,21 +61,21 @@ def single_blas_thread(most: int = MOST_THREADS) -> Iterator[int]:
     bind one thread or the whole process, and only the thread that set it can lift it. So each
     holder lowers just the libraries that it finds raised, and puts those back itself.
     """
-    before, limit = _this_thread.allowed, ExitStack()
+    before, raised = _this_thread.allowed, []
     try:
         with _blas_lock:
-            blas = _blas("scipy.linalg" in sys.modules)
-            counts = {library.filepath: library.num_threads for library in blas.lib_controllers}
-            if raised := [path for path, count in counts.items() if count > 1]:
-                limit.enter_context(blas.select(filepath=raised).limit(limits=1))
-        _this_thread.allowed = min(
-            most, before or min(counts.values(), default=os.cpu_count() or 1)
-        )
+            counts = [(each, each.num_threads) for each in _blas("scipy.linalg" in sys.modules)]
+            raised = [(library, count) for library, count in counts if count > 1]
+            for library, _ in raised:
+                library.set_num_threads(1)
+        available = before or min((count for _, count in counts), default=0) or os.cpu_count() or 1
+        _this_thread.allowed = min(most, available)
         yield _this_thread.allowed
     finally:
         _this_thread.allowed = before
         with _blas_lock:
-            limit.close()
+            for library, count in raised:
+                library.set_num_threads(count)
 
 
 def thread_count() -> int:

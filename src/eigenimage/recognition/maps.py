@@ -15,7 +15,7 @@ from ..core.arrays import Array, centred, to_host
 from ..core.blocks import map_blocks
 from ..core.fold import to_planes
 from ..core.missing import smoothly_filled
-from ..core.sizes import pieces
+from ..core.sizes import images_in, pieces
 from ..core.stack import Stack
 
 Maps: TypeAlias = dict[str, NDArray[Any]]
@@ -25,6 +25,8 @@ THUMBNAIL_SIDE, PIXEL_SIDE = 40, 16
 EDGE_SIDES = {"coarse_edges": 6, "fine_edges": 12}
 PIXEL_BLUR, EDGE_BLUR = 0.4, 0.5
 """In cells. Blur across cells is what lets an edge move a little without changing its map much."""
+PIECE_PIXELS = 2**17
+"""Of thumbnails, whose eight planes of edges then stay in the cache."""
 
 _ANGLES = np.arange(8) * np.pi / 4
 _ORIENTATIONS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES), np.full(8, -math.sqrt(0.5))])
@@ -39,7 +41,8 @@ def maps_of(stack: Stack, with_edges: bool = True) -> Maps:
 
 def _block_maps(with_edges: bool, block: Array) -> list[Maps]:
     images = to_host(block)
-    return [_piece_maps(images[span], with_edges) for span in pieces(images, 2 * THUMBNAIL_SIDE**2)]
+    count = images_in(PIECE_PIXELS * max(1, images[0].size // THUMBNAIL_SIDE**2), images.shape)
+    return [_piece_maps(images[span], with_edges) for span in pieces(images, count)]
 
 
 def _piece_maps(images: NDArray[Any], with_edges: bool) -> Maps:
@@ -50,7 +53,7 @@ def _piece_maps(images: NDArray[Any], with_edges: bool) -> Maps:
     if with_edges:
         edges = _edges(thumbnails.mean(axis=1))
         for name, side in EDGE_SIDES.items():
-            strength = np.sqrt(_pooled(edges, side, EDGE_BLUR))
+            strength = np.sqrt(_pooled(edges, side, EDGE_BLUR), order="C")
             maps[name] = np.rint(255 * np.minimum(strength, 1)).astype(np.uint8)
     return {name: values.reshape(len(planes), -1) for name, values in maps.items()}
 
@@ -79,7 +82,10 @@ def _pooled(planes: NDArray[Any], side: int, blur: float) -> NDArray[Any]:
         return planes
     rows = min(max(1, round(side * math.sqrt(h / w))), side**2)
     columns = min(w, round(side**2 / rows))
-    return np.asarray(_weights(h, rows, blur) @ planes @ _weights(w, columns, blur).T)
+    # Two products an image, whatever its planes: its last digits then depend on no other image.
+    narrow = _weights(w, columns, blur) @ planes.reshape(len(planes), -1, w).mT
+    pooled = narrow.reshape(len(planes), -1, h) @ _weights(h, rows, blur).T
+    return np.asarray(pooled.reshape(len(planes), columns, -1, rows).transpose(0, 2, 3, 1))
 
 
 @lru_cache(maxsize=32)

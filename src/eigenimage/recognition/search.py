@@ -148,10 +148,12 @@ class Index:
         lowest = to_host(xp.take_along_axis(bounds, places[..., None], axis=2))[..., 0]
         if not np.isfinite(lowest).all():
             return None
-        likely, bound = _cheapest(to_host(places) + width * np.arange(cells), lowest, k, groups)
-        cost = self._measure(probes, np.arange(count).repeat(k), likely.ravel()).reshape(count, k)
+        # The least bounds are not quite the least costs, so a few more give a tighter limit.
+        tried = k if groups is not None or k == 1 else max(k, min(3 * k, cells))
+        likely, bound = _cheapest(to_host(places) + width * np.arange(cells), lowest, tried, groups)
+        cost = self._measure(probes, np.arange(count).repeat(tried), likely.ravel())
         # Where the cells offered fewer than k groups, nothing can be ruled out.
-        limits = np.where(np.isfinite(bound), cost, np.inf).max(axis=1)
+        limits = np.sort(np.where(np.isfinite(bound), cost.reshape(count, -1), np.inf))[:, k - 1]
         if pairs := _within(bounds, lowest, limits, affordable):
             return _cheapest(*_by_probe(*pairs, self._measure(probes, *pairs)), k, groups)
         return None

@@ -59,19 +59,21 @@ def left_out_cosines(kernel: Floats, codes: Indices, shrinkages: tuple[float, ..
     """
     count, sizes = len(codes), np.bincount(codes)[codes]
     with_residuals = less_label_means(kernel, codes).T
-    energies, vectors = leading(less_label_means(with_residuals, codes))
+    values, vectors = leading(less_label_means(with_residuals, codes))
     along = with_residuals @ vectors
     tables = []
     for shrinkage in shrinkages:
-        penalty = ridge(shrinkage, energies.sum(), np.trace(kernel))
-        products = (kernel - (along / (energies + penalty)) @ along.T) / penalty
+        penalty = ridge(shrinkage, values.sum(), np.trace(kernel))
+        products = kernel - (weighted := along / np.sqrt(values + penalty)) @ weighted.T
+        products /= penalty
         residuals = less_label_means(products, codes)  # of image i's residual with image j
-        leverages = less_label_means(residuals.T, codes).diagonal()
+        leverages = vectors**2 @ (values / (values + penalty))
         gains = ((sizes > 1) / np.maximum((sizes - 1) / sizes - leverages, 1e-12))[:, None]
         products += anchor(products, count) ** 2
         squares = products.diagonal() + gains * residuals**2
         products += gains * residuals.diagonal()[:, None] * residuals
-        tables.append(products / np.sqrt(squares * squares.diagonal()[:, None]))
+        squares *= squares.diagonal()[:, None].copy()
+        tables.append(np.divide(products, np.sqrt(squares, out=squares), out=products))
     return tables
 
 

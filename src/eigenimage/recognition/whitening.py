@@ -49,7 +49,7 @@ def anchor(scatter: Floats, count: int) -> float:
     The points' inner products serve as well as their scatter.
     """
     trace = np.trace(scatter)
-    return math.sqrt(np.sum(scatter**2) / trace / count) if trace > 0 else 1.0
+    return math.sqrt(np.vdot(scatter, scatter) / trace / count) if trace > 0 else 1.0
 
 
 def less_label_means(rows: NDArray[Any], codes: Indices) -> NDArray[Any]:
