@@ -62,9 +62,15 @@ def test_links(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_the_reference_has_every_name_and_option(run):
+@pytest.mark.parametrize("page", ["reference.md", "api.rst"])
+def test_the_reference_has_every_name(page):
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    assert [name for name in eigenimage.__all__ if not re.search(rf"\b{name}\b", text)] == []
+
+
+def test_the_reference_has_every_command_and_option(run):
     reference = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
-    names = set(eigenimage.__all__)
+    names = set()
     for command in app.registered_commands:
         name = command.callback.__name__
         names |= {name, *re.findall(r"--[a-z][a-z0-9-]+", run(name, "--help").out)}

@@ -13,8 +13,8 @@ from .core.door import as_stack
 from .core.preparation import Preparation
 from .core.stack import Stack
 from .io.checks import blame
+from .io.hints import Hints
 from .io.joining import joined, with_frames
-from .io.layout import Layout
 from .io.listing import Folder, natural_order
 from .io.masks import masked
 from .io.paths import StrPath, as_path
@@ -38,30 +38,59 @@ def read_stack(
 ) -> Stack:
     """Open a folder, glob, archive or file of images. Pixels are read when they are indexed.
 
-    Args:
-        path: where the images are, or a list of the parts of one recording. In a folder, each
-            subfolder is a label.
-        labels: a file with one label a line, or a CSV of file and label.
-        label_level: take the labels from this level of folders: 1 is the outermost.
-        label_pattern: take them from each file's name, by a regular expression's first group.
-        frames: the range to take: of the times in a hyperstack, and otherwise of the images.
-        mask: an image, or one for each image, that is zero (black, False) where pixels are missing.
-        resize: the height and width to give every image.
-        grey: turn colour into grey.
-        key: the variable, dataset or series that holds the images, in a file with several.
-        axes: what each axis of the stored array is: n counts images, as do t for time and z for
-            depth; h is height, w width and c channels; a number picks one position. For example
-            "hwn", "tzhw" or "n,2,h,w". A file that states its axes needs none.
-        image_shape: the height and width of flattened images that are not square.
-        sparse: accept a Zarr or HDF5 array that leaves out blank chunks.
+    Parameters
+    ----------
+    path : path or list
+        Where the images are, or the parts of one recording: paths, arrays or stacks. In a folder,
+        each subfolder is a label.
+    labels : path, optional
+        A file with one label a line, or a CSV of file and label.
+    label_level : int, optional
+        Take the labels from this level of folders, where 1 is the outermost.
+    label_pattern : str, optional
+        Take them from each file's name, as the first group of this regular expression.
+    frames : slice, optional
+        The range to take: of the times in a hyperstack, and otherwise of the images.
+    mask : path or array of shape (h, w) or (n, h, w), optional
+        Zero (black, False) where pixels are missing.
+    resize : (int, int), optional
+        The height and width to give every image.
+    grey : bool, default=False
+        Turn colour into grey.
+    key : str, optional
+        The variable, dataset or series that holds the images, in a file with several.
+    axes : str, optional
+        What each axis of the stored array is, such as "hwn", "tzhw" or "n,2,h,w". Images are
+        counted by n, by t for time and by z for depth; h is height, w width and c channels; and a
+        number picks one position. A file that states its axes needs none.
+    image_shape : (int, int), optional
+        The height and width of flattened images that are not square.
+    sparse : bool, default=False
+        Accept a Zarr or HDF5 array that leaves out blank chunks.
+
+    Returns
+    -------
+    Stack of shape (n, h, w) or (n, h, w, c)
+
+    References
+    ----------
+    The formats and their limits are in docs/files.md.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from eigenimage import read_stack
+    >>> np.save("scan.npy", np.zeros((20, 30, 8), np.uint8))
+    >>> read_stack("scan.npy", axes="hwn", frames=slice(0, 5))
+    <lazy stack of shape (5, 20, 30), uint8>
     """
     if not isinstance(frames, slice | None):
         raise ValueError(f"frames takes a range such as slice(0, 500), not {frames!r}.")
     if sum(each is not None for each in (labels, label_level, label_pattern)) > 1:
         raise ValueError("Take the labels from one of a file, a folder level and a pattern.")
-    layout = Layout(key, axes, image_shape, sparse, Preparation(resize, grey))
-    stack = _open(path, layout) if isinstance(path, str | os.PathLike) else _open_all(path, layout)
-    stack = prepare(stack, layout.preparation).annotated(preparation=layout.preparation)
+    hints = Hints(key, axes, image_shape, sparse, Preparation(resize, grey))
+    stack = _open(path, hints) if isinstance(path, str | os.PathLike) else _open_all(path, hints)
+    stack = prepare(stack, hints.preparation).annotated(preparation=hints.preparation)
     if labels is not None:
         from .io.labels import read_labels
 
@@ -96,9 +125,9 @@ def _starts_compressed(path: StrPath) -> bool:
     return first_member(as_path(path)) == "compressed"
 
 
-def _open(path: StrPath, layout: Layout) -> Stack:
+def _open(path: StrPath, hints: Hints) -> Stack:
     if not is_ours(path):
-        return open_stack(path, layout)
+        return open_stack(path, hints)
     from .io.container import Container
 
     if not _starts_compressed(path):
@@ -110,17 +139,17 @@ def _open(path: StrPath, layout: Layout) -> Stack:
     return open_compressed(path)
 
 
-def _open_all(parts: Sequence[Any], layout: Layout) -> Stack:
+def _open_all(parts: Sequence[Any], hints: Hints) -> Stack:
     if not len(parts):
         raise ValueError("The list of files is empty.")
     if not all(isinstance(part, str | os.PathLike) for part in parts):
         stacks = (
-            _open(p, layout) if isinstance(p, str | os.PathLike) else as_stack(p) for p in parts
+            _open(p, hints) if isinstance(p, str | os.PathLike) else as_stack(p) for p in parts
         )
         return joined({f"Part {index}": stack for index, stack in enumerate(stacks)})
     paths = [as_path(part).absolute() for part in parts]
     if len(paths) == 1:
-        return _open(parts[0], layout)
+        return _open(parts[0], hints)
     if len(set(paths)) < len(paths):
         raise ValueError(f"{next(p for p in paths if paths.count(p) > 1)} is in the list twice.")
     # A shell or `glob` lists run_10 before run_2. Other lists are in the order that was meant.
@@ -129,5 +158,5 @@ def _open_all(parts: Sequence[Any], layout: Layout) -> Stack:
     if all(path.is_file() and not is_ours(path) for path in paths):
         root = Path(os.path.commonpath([path.parent for path in paths]))
         with blame(root):
-            return open_many(Folder(root), [p.relative_to(root).as_posix() for p in paths], layout)
-    return joined({str(p): prepare(_open(p, layout), layout.preparation) for p in paths})
+            return open_many(Folder(root), [p.relative_to(root).as_posix() for p in paths], hints)
+    return joined({str(p): prepare(_open(p, hints), hints.preparation) for p in paths})

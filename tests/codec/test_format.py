@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from eigenimage import compress, decompress, read_stack
 from eigenimage.codec import lossless, lossless_plan, predictors
-from eigenimage.codec.planes import decode_planes, encode_planes
 from eigenimage.codec.predictive import decode_array, encode_array
 from eigenimage.codec.streams import Cursor
-from eigenimage.codec.transform import Transform, from_planes
+from eigenimage.codec.subbands import decode_subbands, encode_subbands
+from eigenimage.codec.transform import Transform, from_subbands
 
 HERE = Path(__file__).parent
 
@@ -124,12 +124,12 @@ def test_each_kind_of_predictor_is_as_specified(values, monkeypatch):
 def test_planes_come_back(shape, largest, density):
     rng = np.random.default_rng(0)
     exact = rng.uniform(-2 * largest, largest, shape) * (rng.random(shape) < density)
-    data, planes = encode_planes(exact := exact.astype(np.float32))
+    data, planes = encode_subbands(exact := exact.astype(np.float32))
     tile, grid = tuple(shape[:4]), tuple(shape[4:])
     assert np.abs(planes - exact.astype(float)).max() < 1.5
-    np.testing.assert_array_equal(decode_planes(Cursor(data), tile, grid), planes)
+    np.testing.assert_array_equal(decode_subbands(Cursor(data), tile, grid), planes)
     plain = plain_decoder.read_planes(io.BytesIO(data), tile, grid)
-    np.testing.assert_array_equal(plain, from_planes(planes, plain.shape))
+    np.testing.assert_array_equal(plain, from_subbands(planes, plain.shape))
 
 
 @pytest.mark.parametrize("largest", [3, 200, 2**12, 2**26])
@@ -138,7 +138,7 @@ def test_synthesis_is_integer_arithmetic_at_any_size(largest):
     matrices = [rng.integers(-256, 257, (side, side)) for side in (2, 5, 4, 3, 4, 2)]
     planes, shape = rng.integers(-largest, largest, (2, 5, 4, 3, 1, 3, 2)), (2, 15, 8)
     found = Transform(tuple(matrices[:4]), tuple(matrices[4:])).synthesise(planes, shape)
-    exact = plain_decoder.synthesise(from_planes(planes, shape).astype(object), matrices)
+    exact = plain_decoder.synthesise(from_subbands(planes, shape).astype(object), matrices)
     assert found.tolist() == exact.tolist()
 
 

@@ -9,7 +9,7 @@ from scipy.fft import dctn
 
 from eigenimage import denoise
 from eigenimage.denoising.mixture import Effort, fit_mixture
-from eigenimage.denoising.tiles import Tiling, Transform
+from eigenimage.denoising.tiles import Tiling, WhitenedDct
 
 pytestmark = pytest.mark.filterwarnings("error")
 sides = st.sampled_from([1, 2, 3, 5, 8, 9, 17, 33])
@@ -104,7 +104,7 @@ def test_tiles_are_cosine_transforms_and_every_layer_covers_the_volume():
         first = volume[frame : frame + 4, row : row + 8, column : column + 8]
         expected = dctn(first, norm="ortho").ravel()
         np.testing.assert_allclose(
-            Transform(tiling, np.ones((64, 1), "f4")).forward(tiles)[:, 0], expected, atol=1e-5
+            WhitenedDct(tiling, np.ones((64, 1), "f4")).forward(tiles)[:, 0], expected, atol=1e-5
         )
         pasted = np.zeros_like(volume)
         tiling.paste(tiles, pasted, corners)

@@ -6,7 +6,7 @@ from sklearn.datasets import load_digits
 
 from eigenimage import E2DPCA, Eigenfaces, Eigenimage, Recognizer, TwoDPCA
 from eigenimage.recognition.tuning import left_out_cosines
-from eigenimage.recognition.whitening import anchor
+from eigenimage.recognition.wccn import anchor
 
 PERSON = np.arange(400) // 10
 FIRST_FIVE = np.arange(400) % 10 < 5

@@ -53,6 +53,15 @@ def test_false_alarms_are_as_stated(detector):
     assert 0.002 < np.mean(detector.predict(shots(1500, 3)) < 0) < 0.025
 
 
+@pytest.mark.parametrize(("count", "draws"), [(30, 40), (200, 20)])
+def test_whichever_good_images_are_fitted(count, draws):
+    rng, pool, new = np.random.default_rng(0), shots(1000, 5), shots(300, 3)
+    fits = (OutlierDetector().fit(pool[rng.choice(1000, count, False)]) for _ in range(draws))
+    alarms = [np.mean(each.predict(new) < 0) for each in fits]
+    assert np.mean(alarms) < 0.015
+    assert np.max(alarms) < 1.25 / np.sqrt(count)
+
+
 def test_a_mostly_good_stack_gives_up_its_junk():
     images = np.concat([shots(150, 4), shots(6, 5, hole), shots(2, 6) // 2, shots(2, 7).mT])
     found = OutlierDetector().fit_predict(images)

@@ -1,8 +1,17 @@
 """The compressed file, which docs/formats/compressed.md specifies.
 
-`goals.py` turns what is asked for into a `Scheme`, `passes.py` runs it over the chunks, and
-`bands.py` codes each band: by a learned transform that `bounds.py` then holds to its promises, or
-by `lossless.py`. Those modules load Numba, so they are imported on use.
+It is a transform coder. A lapped transform is learned from the stack's own tiles, and its
+coefficients are quantised and range-coded. Corrections then keep the promises on errors and sums.
+Read, in order:
+
+1. `compressing.py` and `goals.py`: from the loss that is asked for to a `Scheme`.
+2. `passes.py` and `bands.py`: that scheme, run over the stack a band of rows at a time.
+3. `transform.py`, `learning.py` and `subbands.py`: the transform, and the coding of its output.
+4. `bounds.py` and `regions.py`: the corrections. `lossless.py` is the way with no loss.
+5. `reading.py`: the way back.
+
+These load Numba, so they are imported on use. Constants that name no other source were set by
+`python -m benchmarks.compression`.
 """
 
 from .compressing import compress

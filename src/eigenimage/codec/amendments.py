@@ -12,14 +12,14 @@ from .loops.sums import spread
 from .predictive import decode_signed, encode_signed
 from .scheme import Scheme
 from .streams import Cursor, pack_count
-from .transform import Array, Shape
+from .transform import Numbers, Shape
 
 PIXEL = 1, 1, 1
 
 
 @dataclass(frozen=True)
 class Amendment:
-    amounts: Array
+    amounts: Numbers
     """For each cell and channel, in units."""
     unit: float
     cell: Shape = PIXEL
@@ -29,7 +29,7 @@ class Amendment:
     seed: int = 0
     """Of the order in which they do, so that no pattern repeats from band to band."""
 
-    def apply(self, pixels: Array, dim: Array, gaps: Gaps | None, scheme: Scheme) -> None:
+    def apply(self, pixels: Numbers, dim: Numbers, gaps: Gaps | None, scheme: Scheme) -> None:
         """In place, to float64 pixels."""
         amounts = np.multiply(self.amounts, self.unit, dtype=float, order="C")
         if self.cell == PIXEL:

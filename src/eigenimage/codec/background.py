@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .transform import Array
+from .transform import Numbers
 
 STRIDE = 7
 """One pixel in so many is looked at."""
@@ -18,12 +18,12 @@ may lie from there up to it."""
 
 
 class Background(NamedTuple):
-    mask: Array
+    mask: Numbers
     level: float
     """Above the floor. Pixels that decode to more belong to the objects."""
 
 
-def find_background(truth: Array, low: float, error: float) -> Background | None:
+def find_background(truth: Numbers, low: float, error: float) -> Background | None:
     """One that errors of this size could drown. Exact black has no light to keep."""
     heights = truth.ravel()[::STRIDE] - low
     dim, bright = heights[heights < error / 2], heights[heights >= error / 2]

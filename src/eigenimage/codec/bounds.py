@@ -13,11 +13,12 @@ from .loops.pixels import LARGEST
 from .loops.sums import pick_errors
 from .regions import FEWEST_FRAMES, Excess, Family, Regions
 from .scheme import Promise, Scheme
-from .transform import Array, peak
+from .transform import Numbers, peak
 
 Remedy = Callable[[Family, Excess], None]
 
 SPREADING_ROUNDS, FIXING_ROUNDS = 3, 40
+"""The most rounds of each remedy. A band that is still off after them is stored without loss."""
 SLACK = 1 / 0.7
 """Mending one family disturbs the others, so after the first round sums within 1 % may stay."""
 DIM_ERRORS = 1.5
@@ -55,7 +56,7 @@ def _settle(regions: Regions, mend: Remedy, rounds: int) -> bool:
     return False
 
 
-def _enough(errors: Array, dues: list[tuple[Array, Array]]) -> Array:
+def _enough(errors: Numbers, dues: list[tuple[Numbers, Numbers]]) -> Numbers:
     """The places of errors that add up to their regions' dues: the larger first, else at random."""
     is_picked = np.zeros(len(errors), bool)
     for labels, due in dues:
@@ -76,7 +77,7 @@ class Mender:
     """Changes `decoded` in place, just as the `amendments` that it collects will."""
 
     def __init__(
-        self, pixels: Array, decoded: Array, gaps: Gaps | None, scheme: Scheme, promise: Promise
+        self, pixels: Numbers, decoded: Numbers, gaps: Gaps | None, scheme: Scheme, promise: Promise
     ) -> None:
         self._truth = pixels.astype(float, order="C")
         if gaps is not None:
@@ -85,7 +86,7 @@ class Mender:
         self.dim_limit, self._dim = 0.0, np.empty(0, bool)
         self._unit = min(scheme.step, promise.max_error) / FIX_FINENESS
         self._unit = 1 if scheme.is_whole else self._unit * scheme.least_slope
-        self._fixes: tuple[Array, Array] | None = None
+        self._fixes: tuple[Numbers, Numbers] | None = None
         """The pixels before any was fixed, and the units that have been added to each."""
         self.amendments: list[Amendment] = []
 
@@ -113,10 +114,11 @@ class Mender:
         for dim in [self._dim] * (not is_settled) + ([background.mask] if background else []):
             self._dim = dim
             regions = Regions(self._truth, self._decoded, dim, self._scheme)
-            is_settled = _settle(regions, self._fix_sums, FIXING_ROUNDS)
+            if not _settle(regions, self._fix_sums, FIXING_ROUNDS):
+                return False
         if self._fixes:
             self.amendments.append(Amendment(self._fixes[1], self._unit))
-        if not is_settled or any(peak(a.amounts) >= LARGEST // 2 for a in self.amendments):
+        if any(peak(a.amounts) >= LARGEST // 2 for a in self.amendments):
             return False
         if bound == math.inf:
             return True
@@ -124,8 +126,8 @@ class Mender:
         return not np.any(np.abs(rounded - self._truth) > bound)
 
     @property
-    def _errors(self) -> Array:
-        errors: Array = self._decoded - self._truth
+    def _errors(self) -> Numbers:
+        errors: Numbers = self._decoded - self._truth
         return errors if self._gaps is None else np.nan_to_num(errors, copy=False)
 
     def _add(self, amendment: Amendment) -> None:
@@ -178,13 +180,13 @@ class Mender:
                 is_changed = True
         return is_changed
 
-    def _fix_largest(self, places: Array, share: float) -> None:
+    def _fix_largest(self, places: Numbers, share: float) -> None:
         """Take away this share of the squared error at these places."""
         squares = np.nan_to_num(self._decoded.take(places) - self._truth.take(places)) ** 2
         order = np.argsort(-squares, kind="stable")[: np.count_nonzero(squares)]
         self._fix(places[order[: squares[order].cumsum().searchsorted(share * squares.sum()) + 1]])
 
-    def _fix(self, places: Array) -> None:
+    def _fix(self, places: Numbers) -> None:
         """Bring these pixels to the truth, or for floats as near as a unit."""
         if self._fixes is None:
             self._fixes = self._decoded.copy(), np.zeros(self._decoded.shape)

@@ -32,16 +32,42 @@ def compress(
 
     Give exactly one of `psnr`, `max_error`, `ratio` and `noise_fraction`.
 
-    Args:
-        images: an array or a lazy stack, shaped (n, h, w) or (n, h, w, c).
-        path: the file to write, by custom ending in .eig.
-        psnr: the decibels that the decoded stack must reach, with at most 0.1 to spare.
-        max_error: the most that any pixel may be off by. 0 loses nothing.
-        ratio: how many times smaller than its pixels the file must be, with at most 2 % to spare.
-        noise_fraction: the error's largest standard deviation at any brightness, as a fraction of
-            the stack's own noise there.
-        data_range: the peak in the PSNR: by default 255 for 8-bit images, else the stack's range.
-        overwrite: replace an existing file. An input is never replaced.
+    Parameters
+    ----------
+    images : stack of shape (n, h, w) or (n, h, w, c)
+        An array, or a lazy stack, which is streamed.
+    path : path
+        The file to write, by custom ending in .eig.
+    psnr : float, optional
+        The decibels that the decoded stack must reach, with at most 0.1 to spare.
+    max_error : float, optional
+        The most that any pixel may be off by. 0 loses nothing.
+    ratio : float, optional
+        How many times smaller than its pixels the file must be, with at most 2 % to spare.
+    noise_fraction : float, optional
+        The error's largest standard deviation at any brightness, as a fraction of the stack's own
+        noise there. 0.5 suits an archive.
+    data_range : float, optional
+        The peak in the PSNR. By default it is 255 for 8-bit images, and else the stack's range.
+    overwrite : bool, default=False
+        Replace an existing file. An input is never replaced.
+
+    Returns
+    -------
+    Compression
+        The file's size, and its loss as measured on the decoded images.
+
+    References
+    ----------
+    The format is specified in docs/formats/compressed.md.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from eigenimage import compress
+    >>> result = compress(load_digits().images.astype("uint8"), "digits.eig", max_error=1)
+    >>> result.max_error <= 1 < result.ratio
+    True
     """
     _check_request(
         psnr=psnr,

@@ -14,9 +14,34 @@ def decompress(path: StrPath, output: StrPath, *, overwrite: bool = False) -> No
 def decompress(
     path: StrPath, output: StrPath | None = None, *, overwrite: bool = False
 ) -> Pixels | None:
-    """Stream a compressed file's images to `output`, in any format that `write_stack` writes.
+    """Give back the images of a compressed file. `read_stack` opens it lazily instead.
 
-    Without `output`, return them as one array.
+    Parameters
+    ----------
+    path : path
+        What `compress` wrote.
+    output : path, optional
+        Stream the images here, in any format that `write_stack` writes.
+    overwrite : bool, default=False
+        Replace an existing output.
+
+    Returns
+    -------
+    ndarray of shape (n, h, w) or (n, h, w, c), or None
+        The images in their own dtype, if there is no `output`.
+
+    References
+    ----------
+    The format is specified in docs/formats/compressed.md.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from eigenimage import compress, decompress
+    >>> counts = np.random.default_rng(0).poisson(5, (10, 16, 16))
+    >>> _ = compress(counts, "counts.eig", max_error=0)
+    >>> np.array_equal(decompress("counts.eig"), counts)
+    True
     """
     from .reading import open_compressed
 

@@ -1,4 +1,4 @@
-"""Foretell the size and error of some chunks from those of others, by their coefficients' sizes."""
+"""Predict the size and error of some chunks from those of others, by their coefficients' sizes."""
 
 import math
 from dataclasses import replace
@@ -10,7 +10,7 @@ from ..core.sources import Source
 from .bands import in_steps
 from .passes import Tally, lay_out
 from .scheme import THREADS, Scheme
-from .transform import Array
+from .transform import Numbers
 from .tuning import Tuner
 
 MANTISSA_DROPPED = 20
@@ -23,6 +23,7 @@ KNOTS, SQUARED_ERRORS, BITS = (
 )
 """About what a coefficient of so many steps loses, and takes."""
 FEWEST_CHUNKS, LARGEST_STRIDE = 32, 7
+"""Of a long stack, at least so many chunks are looked at, and at least one in so many."""
 LOOKED_AT, ALL_LOOKED_AT = 2**18, 2**22
 """The fewest values of a band, and of the stack. They tell its error to about 0.02 dB."""
 
@@ -48,14 +49,14 @@ class Forecast:
             bytes=round(estimate.bytes * size),
         )
 
-    def rates(self, images: slice, step: float) -> Array:
+    def rates(self, images: slice, step: float) -> Numbers:
         """For these images, what the squared error and the bytes are proportional to."""
         first = self._starts.searchsorted(images.start, "right") - 1
         chunks = self._chunks[first : self._starts.searchsorted(images.stop)]
         share: float = (images.stop - images.start) / self._count
         return self._rates(chunks.sum(axis=0), step) * share
 
-    def _rates(self, counts: Array, step: float) -> Array:
+    def _rates(self, counts: Numbers, step: float) -> Numbers:
         sizes = SIZES * (self._unit / step)
         measures = [
             np.minimum(sizes**2, np.interp(sizes, KNOTS, SQUARED_ERRORS)),
@@ -65,7 +66,7 @@ class Forecast:
         return np.array([error * (step / self._unit) ** 2, size])
 
 
-def _of_chunk(background: Array, scheme: Scheme, source: Source, span: slice) -> Array:
+def _of_chunk(background: Numbers, scheme: Scheme, source: Source, span: slice) -> Numbers:
     images = np.asarray(source.read(span))
     images = images.reshape(*images.shape[:3], -1)
     background = np.broadcast_to(background, images[:1].shape)
@@ -79,8 +80,8 @@ def _of_chunk(background: Array, scheme: Scheme, source: Source, span: slice) ->
     return np.asarray(counts * (len(images) / len(some)))
 
 
-def _sizes(pixels: Array, background: Array, scheme: Scheme) -> Array:
+def _sizes(pixels: Numbers, background: Numbers, scheme: Scheme) -> Numbers:
     """How many coefficients there are of each of SIZES."""
-    planes = scheme.transform.analyse(in_steps(pixels, background, scheme.step))
-    some = planes.ravel()[:: planes.size // LOOKED_AT | 1].view(np.int32)
+    subbands = scheme.transform.analyse(in_steps(pixels, background, scheme.step))
+    some = subbands.ravel()[:: subbands.size // LOOKED_AT | 1].view(np.int32)
     return np.bincount(some >> MANTISSA_DROPPED & 2**11 - 1, minlength=2**11)[: len(SIZES)]

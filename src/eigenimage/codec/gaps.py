@@ -9,10 +9,10 @@ import numpy as np
 from ..core.gaps import Gaps
 from ..core.sizes import spans
 from .streams import LONGEST_PAGE, Cursor, pack_counted, pack_numbers
-from .transform import Array, Shape
+from .transform import Numbers, Shape
 
 
-def pack_gaps(images: Array, gaps: Gaps | None) -> bytes:
+def pack_gaps(images: Numbers, gaps: Gaps | None) -> bytes:
     """Which pixels are missing, a bit each, and then the bits of their values."""
     if gaps is None or not gaps.any():
         return b""
@@ -21,7 +21,7 @@ def pack_gaps(images: Array, gaps: Gaps | None) -> bytes:
     return places + b"".join(pack_numbers(bits[page]) for page in spans(len(bits), LONGEST_PAGE))
 
 
-def read_gaps(cursor: Cursor, shape: Shape, dtype: np.dtype[Any]) -> tuple[Gaps, Array]:
+def read_gaps(cursor: Cursor, shape: Shape, dtype: np.dtype[Any]) -> tuple[Gaps, Numbers]:
     """Where they are, and their values."""
     count = math.prod(shape)
     if cursor.is_finished:

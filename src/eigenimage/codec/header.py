@@ -78,17 +78,18 @@ def read_header(data: bytes) -> dict[str, Any]:
 
 
 def pack_transform(transform: Transform) -> bytes:
-    matrices = (*transform.bases, *transform.seams)
+    matrices = (*transform.bases, *transform.post_filters)
     entries = np.concatenate([matrix.ravel() for matrix in matrices])
     return bytes(map(len, matrices)) + pack_numbers(entries + LARGEST_ENTRY)
 
 
 def read_transform(cursor: Cursor) -> Transform:
     sides = list(cursor.take(6))
-    tile, seams = sides[:4], sides[4:]
+    tile, post_filters = sides[:4], sides[4:]
     _require(all(1 <= side <= LONGEST_SIDE for side in tile), "tile")
     _require(
-        all(s % 2 == 0 and s <= side for s, side in zip(seams, tile[1:3], strict=True)), "seam"
+        all(s % 2 == 0 and s <= side for s, side in zip(post_filters, tile[1:3], strict=True)),
+        "post-filter",
     )
     ends = np.cumsum(np.square(sides))
     entries = cursor.numbers(ends[-1], below=2 * LARGEST_ENTRY).astype(np.int64) - LARGEST_ENTRY

@@ -1,4 +1,4 @@
-"""A band without loss: foretold by our own model, or by a library where that does better."""
+"""A band without loss: predicted by our own model, or by a library where that does better."""
 
 import struct
 from collections.abc import Collection
@@ -12,24 +12,25 @@ from .loops.ranks import look_up, mark_used
 from .predictive import decode_array, encode_array
 from .scheme import Scheme
 from .streams import Cursor, pack_count, pack_counted
-from .transform import Array, Shape
+from .transform import Numbers, Shape
 
 PREDICTED, RANKED, PCO, ZSTD, SHUFFLED_ZSTD = FORMS = 1, 2, 3, 4, 5
 """RANKED is PREDICTED on each value's rank among those that occur, for counts times a gain."""
 ZSTD_LEVEL = 12
 """Blosc's default comes to 9."""
 LEAST_REPEATS, MOST_COMPARED = 0.1, 1024
+"""Images repeat if this share of the first so many has been seen before."""
 MOST_RANKS = 2**16
 
 
-def encode(pixels: Array, background: Array, scheme: Scheme, forms: Collection[int]) -> bytes:
+def encode(pixels: Numbers, background: Numbers, scheme: Scheme, forms: Collection[int]) -> bytes:
     """In the shortest of these forms."""
     forms = sorted({*forms, ZSTD}) if _has_repeats(pixels) else forms
     found = [data for form in forms if (data := encode_as(form, pixels, background, scheme))]
     return min(found, key=len) if found else encode_as(PCO, pixels, background, scheme)
 
 
-def _has_repeats(pixels: Array) -> bool:
+def _has_repeats(pixels: Numbers) -> bool:
     """Whether images come back later, which no sample shows. It goes by their middle rows."""
     rows = pixels[:MOST_COMPARED, pixels.shape[1] // 2]
     rows = rows[1:][(rows[1:] != rows[:-1]).any(axis=(1, 2))]
@@ -37,7 +38,7 @@ def _has_repeats(pixels: Array) -> bool:
 
 
 def encode_as(
-    form: int, pixels: Array, background: Array, scheme: Scheme, level: int = ZSTD_LEVEL
+    form: int, pixels: Numbers, background: Numbers, scheme: Scheme, level: int = ZSTD_LEVEL
 ) -> bytes:
     """Nothing, if this form cannot hold them."""
     pixels = np.ascontiguousarray(pixels, scheme.dtype)
@@ -52,7 +53,7 @@ def encode_as(
     return data and bytes([form]) + data
 
 
-def decode(form: int, cursor: Cursor, shape: Shape, background: Array, scheme: Scheme) -> Array:
+def decode(form: int, cursor: Cursor, shape: Shape, background: Numbers, scheme: Scheme) -> Numbers:
     if form == PREDICTED:
         (least,) = struct.unpack("<q", cursor.take(8))
         numbers = decode_array(cursor, shape, _guide(background, least))
@@ -81,7 +82,7 @@ def decode(form: int, cursor: Cursor, shape: Shape, background: Array, scheme: S
     return data.view(_stored(scheme.dtype)).reshape(shape)
 
 
-def _predicted(pixels: Array, background: Array, scheme: Scheme) -> bytes:
+def _predicted(pixels: Numbers, background: Numbers, scheme: Scheme) -> bytes:
     least, most = pixels.min().item(), pixels.max().item()
     if not (
         scheme.is_whole and scheme.low <= least <= most <= scheme.high and most - least < LARGEST
@@ -91,7 +92,7 @@ def _predicted(pixels: Array, background: Array, scheme: Scheme) -> bytes:
     return struct.pack("<q", int(least)) + encode_array(pixels, guide, int(least))
 
 
-def _ranked(pixels: Array, background: Array, scheme: Scheme) -> bytes:
+def _ranked(pixels: Numbers, background: Numbers, scheme: Scheme) -> bytes:
     bits = pixels.view(f"u{pixels.itemsize}").ravel()
     if pixels.itemsize <= 2:
         wide = np.require(bits, np.uint16, "W")
@@ -116,14 +117,14 @@ def _ranked(pixels: Array, background: Array, scheme: Scheme) -> bytes:
     )
 
 
-def _guide(background: Array, origin: float) -> Array | None:
+def _guide(background: Numbers, origin: float) -> Numbers | None:
     """The mean image in the units of the numbers that are coded."""
     if background.size == 1:
         return None
     return np.asarray(np.rint((background[0] - origin) * MEAN_FINENESS).clip(0, LARGEST))
 
 
-def _rank_guide(background: Array, values: Array) -> Array | None:
+def _rank_guide(background: Numbers, values: Numbers) -> Numbers | None:
     """The rank of each pixel of the mean image, interpolated between the values around it."""
     if background.size == 1 or len(values) < 2 or not np.isfinite(values).all():
         return None
@@ -138,12 +139,12 @@ def _stored(dtype: np.dtype[np.generic]) -> np.dtype[np.generic]:
     return np.dtype(np.uint8) if dtype.kind == "b" else dtype
 
 
-def _pack_pco(values: Array) -> bytes:
+def _pack_pco(values: Numbers) -> bytes:
     numbers = values.view(_stored(values.dtype)).ravel()
     return pack_counted(standalone.simple_compress(numbers, ChunkConfig(enable_8_bit=True)))
 
 
-def _read_pco(cursor: Cursor, shape: Shape, scheme: Scheme) -> Array:
+def _read_pco(cursor: Cursor, shape: Shape, scheme: Scheme) -> Numbers:
     values = np.empty(shape, _stored(scheme.dtype))
     try:
         progress = standalone.simple_decompress_into(cursor.counted(), values.ravel())

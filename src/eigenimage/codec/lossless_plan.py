@@ -12,7 +12,7 @@ from .lossless import FORMS, PCO, PREDICTED, RANKED, SHUFFLED_ZSTD, ZSTD, ZSTD_L
 from .sample import FEWEST_VALUES, Sample
 from .scheme import Promise, Scheme
 from .survey import Survey
-from .transform import Array
+from .transform import Numbers
 from .tuning import MEAN_STEP, Design, Tuner
 
 FEW_VALUES = 2**18
@@ -27,19 +27,19 @@ COMMON = 8
 """Times that a value is sampled, so that its neighbour would have been seen too."""
 
 
-class Plan(NamedTuple):
+class LosslessPlan(NamedTuple):
     scheme: Scheme
     promise: Promise
     size: float
     """About."""
 
 
-def plan_lossless(found: Survey) -> Plan:
+def plan_lossless(found: Survey) -> LosslessPlan:
     count, values = len(found.stack), math.prod(found.stack.shape)
     channels = (*found.stack.shape, 1)[3]
     if not found.can_lose:
         bare = Scheme(found.dtype, 0, 0, 0, identity((1, 1, 1, channels)), 0)
-        return Plan(bare, Promise(forms=(PCO, ZSTD, SHUFFLED_ZSTD)), 0)
+        return LosslessPlan(bare, Promise(forms=(PCO, ZSTD, SHUFFLED_ZSTD)), 0)
     tuner = Tuner(found, FEWEST_VALUES, whole=found.whole)
     pixels, means, run, _ = tuner.sample
     own = RANKED if _has_voids(pixels, found.whole) else PREDICTED
@@ -68,17 +68,17 @@ def plan_lossless(found: Survey) -> Plan:
             sizes[index] = size(tries[index], ZSTD_LEVEL)
     best, (_, scheme) = min(sizes), tries[sizes.index(min(sizes))]
     forms = {form for (form, _), own in zip(tries, sizes, strict=True) if own <= CLOSE[form] * best}
-    return Plan(
+    return LosslessPlan(
         scheme, Promise(forms=FORMS if values <= FEW_VALUES else tuple(sorted(forms))), best
     )
 
 
-def _side_by_side(patches: Array, sample: Sample) -> Array:
+def _side_by_side(patches: Numbers, sample: Sample) -> Numbers:
     """The sample's runs as one, of wider images."""
     return np.concat(np.split(patches, len(patches) // sample.run), axis=2)
 
 
-def _has_voids(pixels: Array, is_whole: bool) -> bool:
+def _has_voids(pixels: Numbers, is_whole: bool) -> bool:
     """Whether many values never occur between those that are common."""
     values, counts = np.unique(pixels.ravel()[::3], return_counts=True)
     if not is_whole:

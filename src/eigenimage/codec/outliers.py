@@ -11,7 +11,7 @@ from ..core.arrays import to_host
 from ..core.gaps import MOST_FILL_VALUES, Gaps, looks_complete
 from ..core.missing import Gapped, find_gaps
 from ..core.stack import Stack
-from .transform import Array
+from .transform import Numbers
 
 Fences = tuple[float, float]
 NO_FENCES = -math.inf, math.inf
@@ -30,7 +30,7 @@ class Apart(Gapped):
         super().__init__(stack)
         self.fences = fences
 
-    def read_parts(self, span: slice) -> tuple[Array, Gaps | None, Gaps | None]:
+    def read_parts(self, span: slice) -> tuple[Numbers, Gaps | None, Gaps | None]:
         """The images, their missing pixels, and their outliers."""
         block, masked, outliers = to_host(self.read(span)), self.masked(span), None
         missing = masked
@@ -44,7 +44,7 @@ class Apart(Gapped):
             outliers &= ~missing
         return block, missing, outliers if outliers is not None and outliers.any() else None
 
-    def read_with_gaps(self, span: slice) -> tuple[Array, Gaps | None]:
+    def read_with_gaps(self, span: slice) -> tuple[Numbers, Gaps | None]:
         block, *gaps = self.read_parts(span)
         return block, either(*gaps)
 
@@ -53,7 +53,7 @@ def either(first: Gaps | None, second: Gaps | None) -> Gaps | None:
     return second if first is None else first if second is None else first | second
 
 
-def find_fences(pairs: Array, is_whole: bool) -> Fences:
+def find_fences(pairs: Numbers, is_whole: bool) -> Fences:
     """From a sample of the valid pixels, each beside a neighbour: (pixels, 2)."""
     pairs = _without_marks(pairs.astype(float))
     low, high = np.quantile(pairs[:, 0], [RARE, 1 - RARE]).tolist()
@@ -65,7 +65,7 @@ def find_fences(pairs: Array, is_whole: bool) -> Fences:
     return low - reach, high + reach
 
 
-def _without_marks(pairs: Array) -> Array:
+def _without_marks(pairs: Numbers) -> Numbers:
     """Leave out the few values, however common, that a wide void parts from all the others."""
     values = np.unique(pairs)
     ends = range(min(MOST_FILL_VALUES, (len(values) - 1) // 2) + 1)
@@ -79,7 +79,7 @@ def _without_marks(pairs: Array) -> Array:
     return pairs
 
 
-def _top(pairs: Array, low: float, high: float, least: float) -> float:
+def _top(pairs: Numbers, low: float, high: float, least: float) -> float:
     """The top of the ordinary pixels: lower than `high`, if many lone ones lie far above it."""
     values = pairs[:, 0]
     top = float(max(np.quantile(pairs.min(axis=1), 1 - RARE), np.quantile(values, 1 - LONE)))

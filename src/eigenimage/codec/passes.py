@@ -19,10 +19,12 @@ from .outliers import either
 from .scheme import THREADS, Promise, Scheme
 from .streams import pack_counted
 from .survey import Survey
-from .transform import Array, Shape, even_side, peak
+from .transform import Numbers, Shape, even_side, peak
 
 BAND_VALUES = 2**20
+"""What one thread codes at once. In float64, its few copies take some tens of megabytes."""
 WAVE_STARTS = 0, 0.15, 0.45, 0.75, 0.9
+"""The shares of the stack after which the step is chosen anew."""
 Steer = Callable[["Tally", slice], float]
 """From the tally so far, the step for some images."""
 
@@ -49,7 +51,9 @@ class Tally:
         self.worst = max(self.worst, other.worst)
 
 
-def errors(pixels: Array, decoded: Array, gaps: Gaps | None, unit: float) -> tuple[Array, Tally]:
+def errors(
+    pixels: Numbers, decoded: Numbers, gaps: Gaps | None, unit: float
+) -> tuple[Numbers, Tally]:
     """Each image's sum of (error / unit)², and the other measures of the loss."""
     if not unit:
         return np.zeros(len(pixels)), Tally()
@@ -132,7 +136,7 @@ class Pass:
             block, gaps = self._stand_ins(block, gaps), gaps.reshape(-1, *self.layout.image)
         images = block.reshape(-1, *self.layout.image)
 
-        def band(place: tuple[slice, Array]) -> tuple[bytes, Array, Tally]:
+        def band(place: tuple[slice, Numbers]) -> tuple[bytes, Numbers, Tally]:
             rows, background = place
             pixels, own = images[:, rows], None if gaps is None else gaps[:, rows]
             data, decoded = encode_band(pixels, own, background, scheme, self.promise)

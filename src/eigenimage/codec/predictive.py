@@ -3,16 +3,26 @@
 import numpy as np
 
 from .loops import symbols
-from .loops.pixels import CHANNEL, GROUPS, LARGEST, MARGIN, NEAR, TAPS, Predictor, Rows, code_pixels
+from .loops.pixels import (
+    CHANNEL,
+    GROUPS,
+    LARGEST,
+    MARGIN,
+    NEAR,
+    TAPS,
+    Predictor,
+    Workspace,
+    code_pixels,
+)
 from .predictors import WEIGHTS, fit_predictor, inside
 from .streams import Cursor, pack_signed
-from .transform import Array, Shape
+from .transform import Numbers, Shape
 
 LARGEST_WEIGHTS = 2**15, 2**46
 """Of a pixel, and the constant."""
 
 
-def encode_array(values: Array, mean: Array | None = None, least: int = 0) -> bytes:
+def encode_array(values: Numbers, mean: Numbers | None = None, least: int = 0) -> bytes:
     """Values less `least`, below LARGEST. The decoder needs the same `mean`, (rows, columns, c)."""
     coder, place, parts = symbols.encoder(GROUPS, values.size), symbols.START, []
     last = _blank((0, 0, 0))[:0]
@@ -22,40 +32,40 @@ def encode_array(values: Array, mean: Array | None = None, least: int = 0) -> by
         np.subtract(values[..., channel], least, inside(volume), dtype=wide, casting="unsafe")
         images = volume, _mean_of(mean, channel, volume), last
         predictor = fit_predictor(*images)
-        place, last = code_pixels(coder, place, *images, predictor, Rows.of(volume)), volume
+        place, last = code_pixels(coder, place, *images, predictor, Workspace.of(volume)), volume
         parts.append(_pack_predictor(predictor))
     return symbols.pack(coder, place) + b"".join(parts)
 
 
-def decode_array(cursor: Cursor, shape: Shape, mean: Array | None = None) -> Array:
+def decode_array(cursor: Cursor, shape: Shape, mean: Numbers | None = None) -> Numbers:
     (coder, place), values = symbols.decoder(GROUPS, cursor), []
     last = _blank((0, 0, 0))[:0]
     for channel in range(shape[3]):
         volume, predictor = _blank(shape), _read_predictor(cursor, channel)
         images = volume, _mean_of(mean, channel, volume), last
-        place, last = code_pixels(coder, place, *images, predictor, Rows.of(volume)), volume
+        place, last = code_pixels(coder, place, *images, predictor, Workspace.of(volume)), volume
         values.append(inside(volume))
     symbols.finish(coder, place)
     return values[0][..., None] if len(values) == 1 else np.stack(values, axis=3)
 
 
-def encode_signed(values: Array) -> bytes:
+def encode_signed(values: Numbers) -> bytes:
     """Values that span less than LARGEST."""
     least = int(values.min())
     return pack_signed(least) + encode_array(values, None, least)
 
 
-def decode_signed(cursor: Cursor, shape: Shape) -> Array:
+def decode_signed(cursor: Cursor, shape: Shape) -> Numbers:
     if abs(least := cursor.signed()) >= LARGEST:
         raise ValueError("its numbers are too large")
     return decode_array(cursor, shape) + least
 
 
-def _blank(shape: Shape) -> Array:
+def _blank(shape: Shape) -> Numbers:
     return np.zeros((shape[0] + MARGIN, shape[1] + 2 * MARGIN, shape[2] + 2 * MARGIN), np.int32)
 
 
-def _mean_of(mean: Array | None, channel: int, volume: Array) -> Array:
+def _mean_of(mean: Numbers | None, channel: int, volume: Numbers) -> Numbers:
     if mean is None:
         return np.zeros(volume.shape[1:], np.int32)
     return np.pad(mean[..., channel].astype(np.int32), MARGIN, "edge")

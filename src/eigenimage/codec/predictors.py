@@ -1,21 +1,23 @@
-"""Learn how to foretell a volume's pixels, from a sample of them."""
+"""Learn how to predict a volume's pixels, from a sample of them."""
 
 import numpy as np
 
 from .loops.pixels import CHANNEL, MARGIN, MEAN, MEAN_FINENESS, NEAR, OWN, TAPS, Predictor
 from .loops.symbols import UNIT_BITS
-from .transform import Array
+from .transform import Numbers
 
 WEIGHTS = NEAR + len(TAPS) + 1
 ONE = 2**UNIT_BITS
 SAMPLES = 3000
 """Weights from so many pixels cost 0.01 bits a pixel more than the best."""
 FEWEST_SAMPLES = 128
+"""To fit weights to."""
 FEWEST_PIXELS = 2000
 """Fewer would not repay weights of their own."""
 TOO_FEW_PIXELS = 256
 """On so few, the plain median of three neighbours is within some bytes of any fit."""
 BITS_A_WEIGHT = 16
+"""About what storing one takes."""
 BITS_FOR_SPEED, MANY_PIXELS = 0.03, 2**18
 """So many bits a pixel are given up for speed, in a volume of so many."""
 LEFT, MEDIAN, UP, CORNER, RIGHT = 0, 2, 3, 4, 5
@@ -25,11 +27,11 @@ COMMON = 0.01
 """A rarer kind of pixel is not worth its test."""
 
 
-def inside(volume: Array) -> Array:
+def inside(volume: Numbers) -> Numbers:
     return volume[MARGIN:, MARGIN:-MARGIN, MARGIN:-MARGIN]
 
 
-def fit_predictor(volume: Array, mean: Array, channel: Array) -> Predictor:
+def fit_predictor(volume: Numbers, mean: Numbers, channel: Numbers) -> Predictor:
     frames, rows, columns = inside(volume).shape
     weights = np.zeros((3, WEIGHTS), np.int64)
     weights[:, MEDIAN] = ONE
@@ -58,11 +60,13 @@ def fit_predictor(volume: Array, mean: Array, channel: Array) -> Predictor:
     return Predictor(weights, has_flat, has_still, bool(np.mean(pixels == 0) > 5 * COMMON))
 
 
-def _mostly(is_right: Array, is_tried: Array) -> bool:
+def _mostly(is_right: Numbers, is_tried: Numbers) -> bool:
     return bool(is_tried.mean() > COMMON and is_right[is_tried].mean() > 0.6)
 
 
-def _neighbours(volume: Array, mean: Array, channel: Array, t: Array, y: Array, x: Array) -> Array:
+def _neighbours(
+    volume: Numbers, mean: Numbers, channel: Numbers, t: Numbers, y: Numbers, x: Numbers
+) -> Numbers:
     """What each weight multiplies at these pixels, but roughly at the edges: (weights, pixels)."""
     which, dt, dy, dx = np.vstack([(OWN, 0, 0, -1), (OWN, 0, 0, -2), TAPS]).T[..., None]
     _, rows, columns = volume.shape
@@ -79,7 +83,7 @@ def _neighbours(volume: Array, mean: Array, channel: Array, t: Array, y: Array, 
     return np.insert(found, MEDIAN, median, axis=0)
 
 
-def _least_error(near: Array, pixels: Array, count: float, may_hurry: bool) -> Array:
+def _least_error(near: Numbers, pixels: Numbers, count: float, may_hurry: bool) -> Numbers:
     """Weights for about the least absolute error, by reweighted least squares."""
     terms = np.vstack([near, np.ones(len(pixels)), pixels])
     centre = terms.mean(axis=1) * (np.arange(len(terms)) != WEIGHTS - 1)

@@ -19,10 +19,10 @@ from ..io.stamps import Guarded, Stamps
 from . import header, version1
 from .bands import background_of, decode_band
 from .gaps import read_gaps
-from .planes import decode_planes
 from .scheme import THREADS
 from .streams import Cursor
-from .transform import Array
+from .subbands import decode_subbands
+from .transform import Numbers
 
 
 class Compressed(Source):
@@ -54,13 +54,13 @@ class Compressed(Source):
         # Large chunks go one at a time, and their bands get the threads.
         self.most_threads = THREADS if len(self._backgrounds) < THREADS else 1
         self.missing = None if self._is_first_version else meta.get("missing")
-        self._latest: tuple[int, Array] | None = None
+        self._latest: tuple[int, Numbers] | None = None
 
-    def _read_background(self, model: Cursor, rows: slice) -> Array:
+    def _read_background(self, model: Cursor, rows: slice) -> Numbers:
         if not self._scheme.mean_step:
             return self._scheme.flat_background
         shape, transform = self._layout.band_shape(1, rows), self._scheme.transform.for_one_image()
-        decode = version1.decode_planes if self._is_first_version else decode_planes
+        decode = version1.decode_planes if self._is_first_version else decode_subbands
         return background_of(
             decode(model, transform.tile, transform.grid(shape)), shape, self._scheme
         )
@@ -68,7 +68,7 @@ class Compressed(Source):
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._file.path,)
 
-    def read(self, span: slice) -> Array:
+    def read(self, span: slice) -> Numbers:
         start, stop = span.start, span.stop
         first, last = start // self.chunk, (stop - 1) // self.chunk
         parts = []
@@ -77,7 +77,7 @@ class Compressed(Source):
             parts.append(self._chunk(index)[max(0, start - begin) : stop - begin])
         return np.concatenate(parts).reshape(-1, *self.shape[1:])
 
-    def _chunk(self, index: int) -> Array:
+    def _chunk(self, index: int) -> Numbers:
         # A loop over single images would otherwise decode a chunk for each.
         latest = self._latest
         if latest is None or latest[0] != index:
@@ -105,7 +105,7 @@ class Compressed(Source):
         except ValueError as error:
             raise ValueError("it is missing or fails its checksum") from error
 
-    def _parts(self, data: bytes, count: int) -> tuple[list[Cursor], list[tuple[Gaps, Array]]]:
+    def _parts(self, data: bytes, count: int) -> tuple[list[Cursor], list[tuple[Gaps, Numbers]]]:
         """A chunk's bands; and its missing pixels and its outliers, each with their values."""
         cursor, shape = Cursor(data), (count, *self._layout.image)
         bands = [Cursor(cursor.counted()) for _ in self._backgrounds]
@@ -115,12 +115,12 @@ class Compressed(Source):
         cursor.finish()
         return bands, [read_gaps(Cursor(each), shape, self.dtype) for each in exact]
 
-    def _decode(self, data: bytes, count: int) -> Array:
+    def _decode(self, data: bytes, count: int) -> Numbers:
         parts, exact = self._parts(data, count)
         gaps = exact[0][0] | exact[1][0] if exact else None
         images = np.empty((count, *self._layout.image), self.dtype)
 
-        def decode(band: tuple[slice, Cursor, Array]) -> None:
+        def decode(band: tuple[slice, Cursor, Numbers]) -> None:
             rows, part, background = band
             shape, own = (
                 self._layout.band_shape(count, rows),
@@ -176,7 +176,7 @@ class _Mask(Source):
         super().__init__(images.shape, bool)
         self._images, self.chunk = images, images.chunk
 
-    def read(self, span: slice) -> Array:
+    def read(self, span: slice) -> Numbers:
         first, last = span.start // self.chunk, (span.stop - 1) // self.chunk
         gaps = np.concat([self._images.gaps(index) for index in range(first, last + 1)])
         return gaps[span.start - first * self.chunk :][: span.stop - span.start]

@@ -11,7 +11,7 @@ from numpy import ascontiguousarray as contiguous
 from .amendments import grid_of
 from .loops.sums import BLOCK, COUNT, ERROR, TOTAL, add_up
 from .scheme import Scheme
-from .transform import Array, Shape
+from .transform import Numbers, Shape
 
 SIZEABLE, SMALLEST = 2**14, 2**10
 """Values in a region. A smaller one may be off by as much more as chance would make it."""
@@ -34,22 +34,22 @@ class Family(NamedTuple):
     """Regions that are made of cells of one shape."""
 
     cell: Shape
-    labellings: list[Array]
+    labellings: list[Numbers]
     """Ways to group them: the region of each cell and channel. The last spans the band."""
     is_dim: bool = False
     """Whether only the pixels that decode to little count."""
 
 
 class Excess(NamedTuple):
-    errors: Array
+    errors: Numbers
     """Of each cell."""
-    is_black: Array
-    dues: list[tuple[Array, Array]]
+    is_black: Numbers
+    dues: list[tuple[Numbers, Numbers]]
     """Labels, and the error of each of their regions if that is too large, or else 0."""
 
 
 class Regions:
-    def __init__(self, truth: Array, decoded: Array, dim: Array, scheme: Scheme) -> None:
+    def __init__(self, truth: Numbers, decoded: Numbers, dim: Numbers, scheme: Scheme) -> None:
         """From float64 pixels, with NaN for what does not count. `decoded` may then change."""
         self._truth, self._decoded, self._dim, self._scheme = truth, decoded, dim, scheme
         self.measure()
@@ -100,8 +100,8 @@ class Regions:
         return Excess(cells[ERROR], is_black, dues) if dues else None
 
     def _due(
-        self, cells: Array, family: Family, labels: Array, of_light: float, of_noise: float
-    ) -> Array:
+        self, cells: Numbers, family: Family, labels: Numbers, of_light: float, of_noise: float
+    ) -> Numbers:
         error, total, count = (np.bincount(labels, x.ravel()) for x in cells)
         # A small region counts as the whole error of a larger one that is as bright.
         size = np.maximum(count, min(SMALLEST, self._truth[..., 0].size))
@@ -120,7 +120,7 @@ class Regions:
         return 0 if scheme.is_whole else 1e-12 * max(abs(scheme.low), abs(scheme.high))
 
     @cached_property
-    def _noise(self) -> list[Array]:
+    def _noise(self) -> list[Numbers]:
         """Each pixel's variance in squared steps, by its nearest neighbour; and its dim part."""
         some = np.s_[:: max(NOISE_STRIDE, len(self._truth) // NOISE_FRAMES)]
         steps = ((self._truth[some] - self._scheme.low) / self._scheme.step).astype(np.float32)
@@ -132,7 +132,7 @@ class Regions:
         squares = np.square(np.where(np.isinf(least), 0, least))
         return [each.mean(axis=0, keepdims=True) for each in (squares, squares * self._dim[some])]
 
-    def _mean_noise(self, family: Family) -> Array:
+    def _mean_noise(self, family: Family) -> Numbers:
         noise, cell = self._noise[int(family.is_dim)], family.cell
         for axis in (1, 2) if cell[1] > 1 else ():
             starts = np.arange(0, noise.shape[axis], cell[axis])
@@ -141,7 +141,7 @@ class Regions:
         return noise
 
     @staticmethod
-    def _by_cell(tables: tuple[Array, Array], family: Family) -> Array:
+    def _by_cell(tables: tuple[Numbers, Numbers], family: Family) -> Numbers:
         if family.cell[1] == 1:
             return tables[1][:, None]
         sums = tables[0][int(family.is_dim)]

@@ -8,27 +8,29 @@ from .loops.coefficients import SQUARED_STEPS_A_BIT
 from .loops.restoration import REACH, TERMS, WEIGHT_BITS, pad, restore
 from .scheme import Scheme
 from .streams import Cursor
-from .transform import FINENESS, Array
+from .transform import FINENESS, Numbers
 
 SAMPLES = 6000
+"""The pixels that a channel's filter is fitted to."""
 LARGEST = 2**29
 """Of a value in 32nds of a step, so that differences fit in 32 bits."""
 BITS_A_WEIGHT = 16
 """Its own 8, and as many again for what fitting it to a sample overrates."""
 RIDGE = 100
+"""Keeps that fit solvable on flat images."""
 
 
 class Padded(NamedTuple):
     """In 32nds of a step above the offset."""
 
-    values: Array
+    values: Numbers
     """(channels, frames, rows, columns), with REACH more on every side."""
-    background: Array
+    background: Numbers
     """The same without margins, and with one frame if all share it."""
 
 
-def with_margins(synthesis: Array, background: Array, scheme: Scheme) -> Padded:
-    def in_units(values: Array) -> Array:
+def with_margins(synthesis: Numbers, background: Numbers, scheme: Scheme) -> Padded:
+    def in_units(values: Numbers) -> Numbers:
         with np.errstate(over="ignore"):
             return np.asarray((values - scheme.offset) / scheme.step * FINENESS).clip(
                 -LARGEST, LARGEST
@@ -44,7 +46,7 @@ def with_margins(synthesis: Array, background: Array, scheme: Scheme) -> Padded:
     return Padded(values, base)
 
 
-def restored(padded: Padded, filters: Array, background: Array, scheme: Scheme) -> Array:
+def restored(padded: Padded, filters: Numbers, background: Numbers, scheme: Scheme) -> Numbers:
     channels, frames, *_ = padded.values.shape
     values = np.empty((channels, frames - 2 * REACH, *padded.background.shape[2:]))
     exact = _by_channel(background, np.moveaxis(values, 0, 3)).copy()
@@ -53,11 +55,11 @@ def restored(padded: Padded, filters: Array, background: Array, scheme: Scheme) 
     return scheme.to_pixels(np.ascontiguousarray(np.moveaxis(values, 0, 3)))
 
 
-def _by_channel(image: Array, like: Array) -> Array:
+def _by_channel(image: Numbers, like: Numbers) -> Numbers:
     return np.moveaxis(np.broadcast_to(image, (len(image), *like.shape[1:])), 3, 0)
 
 
-def fit_filters(padded: Padded, steps: Array) -> Array:
+def fit_filters(padded: Padded, steps: Numbers) -> Numbers:
     """For each channel, the weights that bring it nearest to these steps above the background."""
     *shape, channels = steps.shape
     count = steps.size // channels
@@ -85,11 +87,11 @@ def fit_filters(padded: Padded, steps: Array) -> Array:
     return filters
 
 
-def pack_filters(filters: Array) -> bytes:
+def pack_filters(filters: Numbers) -> bytes:
     return b"".join(b"\1" + own.astype("i1").tobytes() if own.any() else b"\0" for own in filters)
 
 
-def read_filters(cursor: Cursor, channels: int) -> Array:
+def read_filters(cursor: Cursor, channels: int) -> Numbers:
     parts = (
         cursor.take(len(TERMS)) if any(cursor.take(1)) else bytes(len(TERMS))
         for _ in range(channels)

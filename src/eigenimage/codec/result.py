@@ -7,17 +7,28 @@ from dataclasses import dataclass
 class Compression:
     """A compressed file's size, and its loss as measured on the images that it decodes to.
 
-    Attributes:
-        bytes: the whole file.
-        ratio: the bytes of the pixels, over those of the file.
-        psnr: in dB, over the whole stack; infinite if nothing was lost.
-        data_range: the peak in that PSNR.
-        max_error: the most that any pixel is off by.
-        worst_image: the number of the image with the lowest PSNR.
-        worst_psnr: that image's PSNR.
-        note: why the result is better than was asked, if it is.
-        bias: the change in the sum of all pixels, as a share of the sum of their sizes.
-        outliers: the pixels that were kept exactly because they lie far outside the rest.
+    Attributes
+    ----------
+    bytes : int
+        Of the whole file.
+    ratio : float
+        The bytes of the pixels, over those of the file.
+    psnr : float
+        In dB, over the whole stack. It is infinite if nothing was lost.
+    data_range : float
+        The peak in that PSNR.
+    max_error : float
+        The most that any pixel is off by.
+    worst_image : int
+        The number of the image with the lowest PSNR.
+    worst_psnr : float
+        That image's PSNR.
+    note : str or None
+        Why the result is better than was asked, if it is.
+    bias : float
+        The change in the sum of all pixels, as a share of the sum of their sizes.
+    outliers : int
+        The pixels that were kept exactly because they lie far outside the rest.
     """
 
     bytes: int

@@ -7,11 +7,13 @@ import numpy as np
 
 from ..core.survey import sample
 from .survey import Survey
-from .transform import LONGEST_SIDE, Array, even_side
+from .transform import LONGEST_SIDE, Numbers, even_side
 
 FEWEST_VALUES, MOST_VALUES, SAMPLE_SHARE = 2**17, 2**18, 1 / 32
+"""The sample is this share of the stack, within these limits. Each estimate codes all of it."""
 PATCH_SIDE = 2 * LONGEST_SIDE
 MOST_READ_VALUES = 2**26
+"""The most that is read to cut the sample from."""
 RUN_BYTES = 2**24
 """A run of images, which a tile may span, is held whole."""
 RUN_ROW_VALUES = 2**19
@@ -21,8 +23,8 @@ RUN_ROW_VALUES = 2**19
 class Sample(NamedTuple):
     """Patches of runs of consecutive images, end to end, and the mean image under each patch."""
 
-    pixels: Array
-    means: Array | None
+    pixels: Numbers
+    means: Numbers | None
     run: int
     median: float
 

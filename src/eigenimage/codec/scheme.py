@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .transform import Array, Transform
+from .transform import Numbers, Transform
 
 Curve = tuple[tuple[float, ...], ...]
 
@@ -43,10 +43,10 @@ class Scheme:
         return min((a for a, _, _ in self.curve), default=1)
 
     @property
-    def flat_background(self) -> Array:
+    def flat_background(self) -> Numbers:
         return np.full((1, 1, 1, 1), self.offset + 0.0)  # Adding 0 turns −0 into 0.
 
-    def to_values(self, pixels: Array) -> Array:
+    def to_values(self, pixels: Numbers) -> Numbers:
         """The generalised Anscombe transform, after which the noise is 1 at every brightness."""
         if not self.curve:
             return pixels
@@ -54,7 +54,7 @@ class Scheme:
         heights = pixels - c
         return np.asarray(2 * heights / (a + np.sqrt(a * a + 4 * b * heights.clip(min=0))))
 
-    def to_pixels(self, values: Array) -> Array:
+    def to_pixels(self, values: Numbers) -> Numbers:
         """Undo that in place, and clip and round. They stay float64."""
         if self.curve:
             a, b, c = np.transpose(self.curve)
@@ -62,7 +62,7 @@ class Scheme:
             values += c
         return self.finished(values)
 
-    def finished(self, pixels: Array) -> Array:
+    def finished(self, pixels: Numbers) -> Numbers:
         pixels.clip(self.low, self.high, out=pixels)
         return np.rint(pixels, out=pixels) if self.is_whole else pixels
 

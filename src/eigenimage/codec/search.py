@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 USUAL_SLOPE = -6.0
 """Decibels for each unit of log(step), on faces, cells and videos."""
 _LONGEST_STRIDE = 2.0
+"""This and the next three are in log(step), or in decibels for each unit of it."""
 _FLATTEST_SLOPE = -0.01
 _NARROWEST_BRACKET = 1e-4
 _SCATTER = 0.02

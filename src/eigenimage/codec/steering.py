@@ -7,7 +7,7 @@ import numpy as np
 
 from .forecast import Forecast
 from .passes import Tally
-from .transform import Array
+from .transform import Numbers
 
 FACTORS = np.geomspace(1 / 1.15, 1.15, 15)
 """A later chunk's step is within these of the file's, and so its error within about 0.8 dB."""
@@ -22,13 +22,13 @@ class Steering:
     count: int
     mean_step: float = 0
     """Over the images so far, were they all."""
-    _foretold: list[Array] = field(default_factory=list)
+    _predicted: list[Numbers] = field(default_factory=list)
 
     def next_step(self, done: Tally, wave: slice) -> float:
         """For the images of this wave, given the tally of all before it."""
         step = self.step
         if done.images:
-            per_rate = np.array([done.squared_error, done.bytes]) / np.sum(self._foretold, axis=0)
+            per_rate = np.array([done.squared_error, done.bytes]) / np.sum(self._predicted, axis=0)
             misses = []
             for factor in FACTORS:
                 error, size = per_rate * self.forecast.rates(
@@ -38,6 +38,6 @@ class Steering:
                 misses.append(self.miss(replace(done, images=self.count, **whole)))
             if np.isfinite(misses).all():
                 step *= float(np.interp(0, np.negative(misses), FACTORS))
-        self._foretold.append(self.forecast.rates(wave, step))
+        self._predicted.append(self.forecast.rates(wave, step))
         self.mean_step += step * (wave.stop - wave.start) / self.count
         return step

@@ -15,7 +15,7 @@ from ..core.stack import Stack
 from ..core.survey import Summary, summarise
 from .header import LARGEST_MEAN, exact_range
 from .outliers import Apart, find_fences
-from .transform import Array
+from .transform import Numbers
 
 PAIRS = 2**15
 """Sampled to find the fences: 30 of them lie beyond the quantiles that are needed."""
@@ -32,7 +32,7 @@ class Survey:
     dtype: np.dtype[Any]
     low: Any
     high: Any
-    mean: Array | None
+    mean: Numbers | None
     """(1, rows, columns, channels), if a mean image could be of use."""
     whole: bool
     """Whether all pixels are whole numbers, as counts that were saved as floats are."""
@@ -81,7 +81,7 @@ def _is_ordinary(dtype: np.dtype[Any], low: Any, high: Any) -> bool:
     return bool(lowest <= low and high <= highest and not 0 < high - low < 1e-200)
 
 
-def _mean(found: Summary, low: Any, high: Any) -> Array | None:
+def _mean(found: Summary, low: Any, high: Any) -> Numbers | None:
     # Sums of large numbers with a tiny range round to beyond that range.
     return None if found.total is None else np.clip(found.mean, float(low), float(high))
 
@@ -91,15 +91,15 @@ class _StoodIn(Derived):
         super().__init__(apart.shape, apart.dtype, apart)
         self._stand_ins = stand_ins
 
-    def read(self, span: slice) -> Array:
+    def read(self, span: slice) -> Numbers:
         apart: Any = self.inputs[0]
         block, gaps = apart.read_with_gaps(span)
         return np.asarray(block if gaps is None else self._stand_ins(block, gaps))
 
 
 def _stand_ins(
-    mean: Array | None, low: Any, high: Any, whole: bool, block: Array, gaps: Gaps
-) -> Array:
+    mean: Numbers | None, low: Any, high: Any, whole: bool, block: Numbers, gaps: Gaps
+) -> Numbers:
     """Values for missing pixels that cost few bits, and stay within the range of the others."""
     guess = inpainted(block, gaps) if mean is None else mean
     guess = to_dtype(np.rint(guess) + 0.0 if whole else guess, block.dtype)

@@ -1,7 +1,7 @@
 """Images to tile coefficients and back. The way back is integer arithmetic, so it is exact.
 
 Values are shaped (images, rows, columns, channels). A tile spans a few of each, and coefficients
-are kept as planes: shaped (*tile, *grid), a plane holds one coefficient of every tile.
+are kept as subbands: shaped (*tile, *grid), a subband holds one coefficient of every tile.
 """
 
 import math
@@ -20,18 +20,18 @@ FINENESS = 2**5
 LONGEST_SIDE = 16
 ROWS, COLUMNS, CHANNELS = 1, 2, 3
 
-Array = NDArray[Any]
+Numbers = NDArray[Any]
 Shape = tuple[int, ...]
-Product = Callable[[Array, int, Array], Array]
+Product = Callable[[Numbers, int, Numbers], Numbers]
 
 
 @dataclass(frozen=True, eq=False)
 class Transform:
-    """A basis along each axis of a tile, and filters that smooth the seams between tiles."""
+    """A basis along each axis of a tile, and the post-filters that make it a lapped transform."""
 
-    bases: tuple[Array, ...]
+    bases: tuple[Numbers, ...]
     """Four square integer matrices, whose columns are the basis vectors."""
-    seams: tuple[Array, ...]
+    post_filters: tuple[Numbers, ...]
     """Across rows and across columns: square integer matrices of even size, which may be 0."""
 
     @property
@@ -46,27 +46,29 @@ class Transform:
         return replace(self, bases=(np.array([[ONE]]), *self.bases[1:]))
 
     @cached_property
-    def _inverses(self) -> list[Array]:
-        return [np.linalg.inv(m / ONE).astype(np.float32) for m in (*self.bases, *self.seams)]
+    def _inverses(self) -> list[Numbers]:
+        return [
+            np.linalg.inv(m / ONE).astype(np.float32) for m in (*self.bases, *self.post_filters)
+        ]
 
-    def analyse(self, values: Array) -> Array:
-        """The float32 planes whose synthesis is `values`."""
-        planes = to_planes(values, self.tile)
+    def analyse(self, values: Numbers) -> Numbers:
+        """The float32 subbands whose synthesis is `values`."""
+        subbands = to_subbands(values, self.tile)
         for axis, inverse in zip((ROWS, COLUMNS), self._inverses[4:], strict=True):
-            planes = filter_seams(planes, axis, inverse, multiply)
+            subbands = lap(subbands, axis, inverse, multiply)
         for axis, inverse in enumerate(self._inverses[:4]):
-            planes = multiply(planes, axis, inverse) if len(inverse) > 1 else planes
-        return planes
+            subbands = multiply(subbands, axis, inverse) if len(inverse) > 1 else subbands
+        return subbands
 
-    def synthesise(self, planes: Array, shape: Shape) -> Array:
-        """The values of integer planes, in 1 / FINENESS of a step, as whole floats."""
-        narrow = peak(planes) < 2**24
-        planes = np.multiply(planes, FINENESS, dtype=np.float32 if narrow else np.float64)
+    def synthesise(self, subbands: Numbers, shape: Shape) -> Numbers:
+        """The values of integer subbands, in 1 / FINENESS of a step, as whole floats."""
+        narrow = peak(subbands) < 2**24
+        subbands = np.multiply(subbands, FINENESS, dtype=np.float32 if narrow else np.float64)
         for axis, basis in enumerate(self.bases):
-            planes = multiply_exactly(planes, axis, basis) if len(basis) > 1 else planes
-        for axis, seam in zip((ROWS, COLUMNS), self.seams, strict=True):
-            planes = filter_seams(planes, axis, seam, multiply_exactly)
-        return from_planes(planes, shape)
+            subbands = multiply_exactly(subbands, axis, basis) if len(basis) > 1 else subbands
+        for axis, post_filter in zip((ROWS, COLUMNS), self.post_filters, strict=True):
+            subbands = lap(subbands, axis, post_filter, multiply_exactly)
+        return from_subbands(subbands, shape)
 
 
 def even_side(size: int, longest: int) -> int:
@@ -74,7 +76,9 @@ def even_side(size: int, longest: int) -> int:
     return math.ceil(size / math.ceil(size / longest))
 
 
-def to_planes(values: Array, tile: Shape, fill: Literal["edge", "constant"] = "edge") -> Array:
+def to_subbands(
+    values: Numbers, tile: Shape, fill: Literal["edge", "constant"] = "edge"
+) -> Numbers:
     """Cut values into tiles, which may overhang: there the last values repeat, or zeros stand."""
     overhang = [(0, -size % side) for size, side in zip(values.shape, tile, strict=True)]
     if any(after for _, after in overhang):
@@ -85,44 +89,44 @@ def to_planes(values: Array, tile: Shape, fill: Literal["edge", "constant"] = "e
     return values.reshape(cut).transpose(1, 3, 5, 6, 0, 2, 4).copy()
 
 
-def from_planes(planes: Array, shape: Shape) -> Array:
-    tile, grid = planes.shape[:3], planes.shape[4:]
+def from_subbands(subbands: Numbers, shape: Shape) -> Numbers:
+    tile, grid = subbands.shape[:3], subbands.shape[4:]
     covered = [side * count for side, count in zip(tile, grid, strict=True)]
-    values = planes.transpose(4, 0, 5, 1, 6, 2, 3).reshape(*covered, -1)
+    values = subbands.transpose(4, 0, 5, 1, 6, 2, 3).reshape(*covered, -1)
     return values[: shape[0], : shape[1], : shape[2]]
 
 
-def peak(values: Array) -> float:
+def peak(values: Numbers) -> float:
     """The largest magnitude."""
     return float(max(values.max(), -values.min()))
 
 
-def multiply(planes: Array, axis: int, matrix: Array) -> Array:
-    vectors = planes.reshape(math.prod(planes.shape[:axis]), len(matrix), -1)
-    product: Array = matrix.astype(planes.dtype) @ vectors
-    return product.reshape(planes.shape)
+def multiply(subbands: Numbers, axis: int, matrix: Numbers) -> Numbers:
+    vectors = subbands.reshape(math.prod(subbands.shape[:axis]), len(matrix), -1)
+    product: Numbers = matrix.astype(subbands.dtype) @ vectors
+    return product.reshape(subbands.shape)
 
 
-def multiply_exactly(planes: Array, axis: int, matrix: Array) -> Array:
-    """round(matrix · planes / ONE), in floats that hold every partial sum in any order."""
-    largest_sum = peak(planes) * int(np.abs(matrix).sum(axis=1).max())
+def multiply_exactly(subbands: Numbers, axis: int, matrix: Numbers) -> Numbers:
+    """round(matrix · subbands / ONE), in floats that hold every partial sum in any order."""
+    largest_sum = peak(subbands) * int(np.abs(matrix).sum(axis=1).max())
     if largest_sum >= 2**53:
         raise ValueError("its coefficients are too large")
     if largest_sum >= 2**24:
-        planes = planes.astype(np.float64, copy=False)
-    product = multiply(planes, axis, matrix / ONE)
+        subbands = subbands.astype(np.float64, copy=False)
+    product = multiply(subbands, axis, matrix / ONE)
     return np.rint(product, out=product)
 
 
-def filter_seams(planes: Array, axis: int, matrix: Array, product: Product) -> Array:
-    """Multiply, in place if it can, the values on both sides of each seam across an axis."""
-    reach, side = len(matrix) // 2, planes.shape[axis]
-    count, shift = planes.shape[4 + axis], math.prod(planes.shape[5 + axis :])
+def lap(subbands: Numbers, axis: int, matrix: Numbers, product: Product) -> Numbers:
+    """Multiply, in place if it can, the values on both sides of each tile's edge along an axis."""
+    reach, side = len(matrix) // 2, subbands.shape[axis]
+    count, shift = subbands.shape[4 + axis], math.prod(subbands.shape[5 + axis :])
     if not reach or count == 1:
-        return planes
+        return subbands
     # Pairing each tile with the next in memory copies long runs. The few pairs that wrap
     # round an image's edge are put back afterwards.
-    flat = planes.reshape(math.prod(planes.shape[:axis]), side, -1)
+    flat = subbands.reshape(math.prod(subbands.shape[:axis]), side, -1)
     ends, starts = np.s_[:, -reach:, :-shift], np.s_[:, :reach, shift:]
     filtered = product(np.concatenate([flat[ends], flat[starts]], axis=1), 1, matrix)
     flat = flat.astype(filtered.dtype, copy=False)
@@ -131,4 +135,4 @@ def filter_seams(planes: Array, axis: int, matrix: Array, product: Product) -> A
     edges = tiles[near].copy(), tiles[far].copy()
     flat[ends], flat[starts] = filtered[:, :reach], filtered[:, reach:]
     tiles[near], tiles[far] = edges
-    return flat.reshape(planes.shape)
+    return flat.reshape(subbands.shape)

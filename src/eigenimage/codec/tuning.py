@@ -15,7 +15,7 @@ from .passes import Tally, errors
 from .sample import MOST_VALUES, take_sample
 from .scheme import Promise, Scheme
 from .survey import Survey
-from .transform import Array, Transform, even_side
+from .transform import Numbers, Transform, even_side
 
 BITS_PER_SQUARED_STEP = 9.0
 """The exchange rate: a quantiser's error, step² / 12, falls by 2 ln 2 of itself for each bit."""
@@ -80,7 +80,7 @@ class Tuner:
         tile = design.depth, even_side(rows, design.side), even_side(columns, design.side), channels
         return learn(values.astype(np.float32), tile, lapped=design.lapped)
 
-    def background(self, scheme: Scheme) -> tuple[float, Array]:
+    def background(self, scheme: Scheme) -> tuple[float, Numbers]:
         """The bytes of the whole mean image, and the background under the sample."""
         means = self.sample.means
         if means is None or not scheme.mean_step:

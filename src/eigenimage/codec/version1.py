@@ -14,7 +14,7 @@ import numpy as np
 
 from .scheme import Scheme
 from .streams import Cursor
-from .transform import FINENESS, Array, Shape, from_planes
+from .transform import FINENESS, Numbers, Shape, from_subbands
 
 CLASSES = 25
 LEVELS = 26
@@ -25,8 +25,8 @@ _CAP = 511  # Keeps the sums of magnitudes within 16 bits.
 
 
 def decode_band(
-    cursor: Cursor, shape: Shape, background: Array, scheme: Scheme, correction_step: float
-) -> Array:
+    cursor: Cursor, shape: Shape, background: Numbers, scheme: Scheme, correction_step: float
+) -> Numbers:
     (form,), transform = cursor.take(1), scheme.transform
     if form == VERBATIM:
         return _read_verbatim(cursor, shape, scheme.dtype)
@@ -37,11 +37,11 @@ def decode_band(
     pixels = scheme.finished(values + background).astype(scheme.dtype)
     if form == TRANSFORMED:
         return pixels
-    corrections = from_planes(decode_planes(cursor, transform.tile, transform.grid(shape)), shape)
+    corrections = from_subbands(decode_planes(cursor, transform.tile, transform.grid(shape)), shape)
     return scheme.finished(corrections * correction_step + pixels)
 
 
-def _read_verbatim(cursor: Cursor, shape: Shape, dtype: np.dtype[Any]) -> Array:
+def _read_verbatim(cursor: Cursor, shape: Shape, dtype: np.dtype[Any]) -> Numbers:
     differences = cursor.numbers(math.prod(shape), below=256**dtype.itemsize)
     bits = differences.cumsum(dtype=f"u{dtype.itemsize}").reshape(shape[3], *shape[:3])
     pixels = np.moveaxis(bits != 0 if dtype.kind == "b" else bits.view(dtype), 0, 3)
@@ -51,7 +51,7 @@ def _read_verbatim(cursor: Cursor, shape: Shape, dtype: np.dtype[Any]) -> Array:
 
 
 @lru_cache(16)
-def _family(tile: Shape) -> tuple[list[Array], Array]:
+def _family(tile: Shape) -> tuple[list[Numbers], Numbers]:
     """The planes of each wave, and each plane's parents. The first plane's is a row of zeros."""
     indices = np.indices(tile).reshape(len(tile), -1).T
     strides = [math.prod(tile[axis + 1 :]) for axis in range(len(tile))]
@@ -67,24 +67,24 @@ def _family(tile: Shape) -> tuple[list[Array], Array]:
 class _Model:
     """Sorts the values of planes into classes, by what it has seen of their parents."""
 
-    def __init__(self, tile: Shape, grid: Shape, levels: Array) -> None:
+    def __init__(self, tile: Shape, grid: Shape, levels: Numbers) -> None:
         waves, self._parents = _family(tile)
         self.waves = [planes for wave in waves if len(planes := wave[levels[wave] > 0])]
         self._levels = levels
         self._magnitudes = np.zeros((len(levels) + 1, *grid), np.uint16)
         self._inherited = np.zeros_like(self._magnitudes)
 
-    def see(self, planes: Array, values: Array) -> None:
+    def see(self, planes: Numbers, values: Numbers) -> None:
         self._magnitudes[planes] = np.minimum(np.abs(values), _CAP)
 
-    def classes(self, planes: Array) -> Array:
+    def classes(self, planes: Numbers) -> Numbers:
         parents = self._parents[planes].T
         first = self._inherited[planes] = self._magnitudes[parents].sum(axis=0, dtype=np.uint16)
         second = self._inherited[parents].sum(axis=0, dtype=np.uint16)
         return _classes(first, second, self._levels[planes]).ravel()
 
 
-def _classes(first: Array, second: Array, levels: Array) -> Array:
+def _classes(first: Numbers, second: Numbers, levels: Numbers) -> Numbers:
     """The binary logarithm of the size to expect, from the sums over parents and grandparents."""
     count, _, _, width = first.shape
     near = 8 * first + 2 * second
@@ -98,11 +98,11 @@ def _classes(first: Array, second: Array, levels: Array) -> Array:
     expected = np.multiply(near, 256, dtype=np.float32)
     expected += place.astype(np.float32)
     # Whole numbers below 2²⁴ are exact, so the exponent is too; larger ones share the last class.
-    classes: Array = (expected.view(np.int32) >> 23).astype(np.uint8) - np.uint8(127)
+    classes: Numbers = (expected.view(np.int32) >> 23).astype(np.uint8) - np.uint8(127)
     return classes.clip(np.uint8(0), np.uint8(CLASSES - 1))
 
 
-def _diagonals(plane: Array) -> Iterator[tuple[tuple[slice, slice], Array]]:
+def _diagonals(plane: Numbers) -> Iterator[tuple[tuple[slice, slice], Numbers]]:
     """Walk a plane with a zero border: each diagonal, and the mean of the values left and above."""
     _, rows, columns = plane.shape
     flat, stride = plane.reshape(len(plane), -1), columns - 1
@@ -112,7 +112,7 @@ def _diagonals(plane: Array) -> Iterator[tuple[tuple[slice, slice], Array]]:
         yield np.s_[:, start:stop:stride], (left + above) >> 1
 
 
-def _unpredict(differences: Array) -> Array:
+def _unpredict(differences: Numbers) -> Numbers:
     bordered = np.pad(differences.astype(np.int64), [(0, 0), (1, 0), (1, 0)])
     for diagonal, prediction in _diagonals(bordered):
         bordered.reshape(len(bordered), -1)[diagonal] += prediction
@@ -121,11 +121,11 @@ def _unpredict(differences: Array) -> Array:
     return bordered[:, 1:, 1:]
 
 
-def _class_starts(classes: Array, order: Array) -> Array:
+def _class_starts(classes: Numbers, order: Numbers) -> Numbers:
     return classes.searchsorted(np.arange(CLASSES + 1, dtype=np.uint8), sorter=order)
 
 
-def decode_planes(cursor: Cursor, tile: Shape, grid: Shape) -> Array:
+def decode_planes(cursor: Cursor, tile: Shape, grid: Shape) -> Numbers:
     values = np.zeros((math.prod(tile), *grid), np.int32)
     levels = cursor.numbers(len(values), below=LEVELS)
     if not levels.any():
@@ -153,7 +153,7 @@ def decode_planes(cursor: Cursor, tile: Shape, grid: Shape) -> Array:
     return values.reshape(*tile, *grid)
 
 
-def _read_streams(cursor: Cursor, size: int) -> tuple[Array, Array]:
+def _read_streams(cursor: Cursor, size: int) -> tuple[Numbers, Numbers]:
     """The values that are not zero, and their keys: class × size + place within the class."""
     counts = cursor.numbers(CLASSES, below=size + 1).tolist()
     if not 0 < sum(counts) <= size:

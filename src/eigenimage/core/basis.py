@@ -49,7 +49,32 @@ class History:
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """A mean image, and the directions that are kept on either side of an image's matrix."""
+    """What a method learns: a mean image, and the directions that it keeps.
+
+    The coefficients of an image are Lᵀ · fold(image − mean) · R. Every estimator has one, as
+    ``basis_``. Its arrays are NumPy's, in float64.
+
+    Attributes
+    ----------
+    mean : ndarray, shaped like an image
+    share_is_exact : bool
+        Whether the estimator's ``kept_share_`` was measured, and not estimated from a sample.
+
+    References
+    ----------
+    The map of each method is in docs/methods.md.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import load_digits
+    >>> from eigenimage import Eigenimage
+    >>> digits = load_digits().images
+    >>> basis = Eigenimage((4, 3)).fit(digits).basis_
+    >>> by_hand = basis.left.T @ (digits - basis.mean) @ basis.right
+    >>> np.allclose(by_hand, basis.project(digits))
+    True
+    """
 
     mean: Floats
     count: int

@@ -27,6 +27,7 @@ Key: TypeAlias = tuple[str, int]
 """The name of a Dask array, and the number of one of its chunks."""
 
 FAN_IN = 8
+"""The results that one task adds up."""
 BATCH_PIXELS = 2**23
 """For one of Dask's tasks, which costs about a millisecond to schedule."""
 

@@ -8,6 +8,7 @@ from .pixels import Pixels
 from .projector import Projector
 
 MOST_STEPS = 40
+"""A limit on the time, for gaps that hide most of a direction."""
 TOLERANCE = 1e-4
 """Of the first step's residual."""
 

@@ -16,7 +16,9 @@ from .survey import summarise
 from .variance import measured_ratio
 
 MOST_ROUNDS = 12
+"""A limit on the time, as each round is a whole fit."""
 ROUNDS_A_RANK = 2
+"""While the rank is still growing."""
 TOLERANCE = 0.002
 """Stop when a round changes the residual on the valid pixels by less than this share of it."""
 

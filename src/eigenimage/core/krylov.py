@@ -28,6 +28,7 @@ SPARE = 16
 TOLERANCE = 1e-4
 """Stop when a pass lowers the residual by less than this share of it."""
 MOST_PASSES = 12
+"""About five are usual. The memory for their blocks is checked beforehand."""
 
 
 class Found(NamedTuple):

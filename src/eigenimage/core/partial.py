@@ -18,6 +18,7 @@ MOST_RESTARTS = 30
 LEAST_SHARE = 1e-5
 """Of the trace. Float32 cannot resolve the directions of smaller eigenvalues."""
 NEAR_TIE = 1e-3
+"""An eigenvalue within this share of the last one found may be missed, as either would do."""
 
 
 def eigenpairs(scatter: Floats, count: int, precision: DTypeLike) -> tuple[Floats, Floats]:

@@ -20,10 +20,33 @@ from .threads import MOST_THREADS
 
 
 def psnr(images: Any, approximation: Any, data_range: float | None = None) -> float:
-    """Peak signal-to-noise ratio in dB, 10 log10(data_range² / MSE), with one MSE over all images.
+    """Give the peak signal-to-noise ratio, 10 log10(data_range² / MSE), with one MSE for all.
 
-    `data_range` defaults to 255 for 8-bit images, and otherwise to their own maximum − minimum.
-    Equal inputs give infinity. Pixels that are missing from `images` do not count.
+    Parameters
+    ----------
+    images : stack, or array of any shape
+        The originals. Their missing pixels do not count.
+    approximation : stack or array of the same shape
+        What stands for them.
+    data_range : float, optional
+        By default 255 for 8-bit images, and otherwise their own maximum − minimum.
+
+    Returns
+    -------
+    float
+        In decibels. Equal inputs give infinity.
+
+    References
+    ----------
+    This is the measure in the tables of the paper that `Eigenimage` cites.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from eigenimage import psnr
+    >>> images = np.zeros((3, 4, 4), np.uint8)
+    >>> round(psnr(images, images + 1), 2)
+    48.13
     """
     images, approximation = as_rows(images), as_rows(approximation)
     if images.shape != approximation.shape or not math.prod(images.shape):

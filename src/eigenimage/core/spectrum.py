@@ -8,6 +8,8 @@ from numpy.typing import DTypeLike
 from .arrays import Floats
 from .threads import blas_threads_for
 
+TIE = 1e-4
+"""Entries of a direction that differ by less may swap places with float32's rounding."""
 SMALL_SIDE = 256
 """Up to here a full decomposition takes less time than importing a partial one."""
 LARGE_SIDE = 2048
@@ -76,7 +78,7 @@ def has_settled(gain: float, kept: float, energy: float, tolerance: float) -> bo
 def signed(vectors: Floats) -> Floats:
     """Make each column's largest entry positive: the first, where several nearly tie."""
     sizes = np.abs(vectors.T, order="C")
-    deciding = np.argmax(sizes >= 0.999 * sizes.max(axis=1, keepdims=True), axis=1)
+    deciding = np.argmax(sizes >= (1 - TIE) * sizes.max(axis=1, keepdims=True), axis=1)
     return np.multiply(vectors, np.sign(vectors[deciding, range(len(deciding))]), order="C")
 
 

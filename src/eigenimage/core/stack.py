@@ -15,7 +15,29 @@ from .sources import Source
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Stack:
-    """Images shaped (n, h, w), or (n, h, w, c), that are read or computed when they are indexed."""
+    """Images that are read or computed when they are indexed.
+
+    `read_stack` gives one, and so does every call with ``lazy=True``. It indexes like an array, and
+    gives NumPy arrays; ``np.asarray(stack)`` reads all of it.
+
+    Attributes
+    ----------
+    metadata : Metadata
+        All that is known beside the pixels, as one frozen value: names, labels, axes, sizes,
+        channels and files.
+
+    References
+    ----------
+    The fields of the metadata are in docs/recordings.md.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from eigenimage import read_stack
+    >>> stack = read_stack([np.zeros((3, 8, 6))]).annotated(labels=["a", "b", "a"])
+    >>> stack[stack.labels == "a"].shape
+    (2, 8, 6)
+    """
 
     source: Source
     metadata: Metadata = field(default_factory=Metadata)
@@ -26,14 +48,17 @@ class Stack:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """(n, h, w), or (n, h, w, c) with up to 16 channels."""
         return self.source.shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """Of the pixels."""
         return self.source.dtype
 
     @property
     def ndim(self) -> int:
+        """3, or 4 with channels."""
         return len(self.shape)
 
     @cached_property
@@ -43,6 +68,7 @@ class Stack:
 
     @property
     def labels(self) -> NDArray[Any] | None:
+        """One for each image, or None."""
         return self.metadata.labels
 
     @property
@@ -51,7 +77,17 @@ class Stack:
         return self.metadata.pixel_size
 
     def annotated(self, **changes: Any) -> Self:
-        """The same images, with these fields of the metadata changed."""
+        """Give the same images with other metadata.
+
+        Parameters
+        ----------
+        **changes
+            Fields of the metadata, such as ``labels``, ``pixel_size`` or ``channel_names``.
+
+        Returns
+        -------
+        Stack
+        """
         return replace(self, metadata=replace(self.metadata, **changes))
 
     def __len__(self) -> int:

@@ -22,6 +22,7 @@ from .stack import Stack
 from .survey import evenly_spaced
 
 SAMPLED_RUNS = 8
+"""The places from which a large stack's sample is read."""
 HUGE_IMAGE = 2**22
 """With so many values, images go one at a time and channel by channel, to save memory."""
 

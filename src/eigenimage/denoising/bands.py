@@ -13,6 +13,7 @@ TILES = 16_000
 OVERLAPS, OVERLAPS_WORTH = 12, 2
 """So many tiles are cut for each disjoint one, and tell as much as so many disjoint ones."""
 BANDS = 8
+"""Of brightness."""
 FEWEST_TILES = 50
 """Independent ones in a band: its calmest quarter then gives a variance to about 10 %."""
 DETAIL_EXPONENT = -3

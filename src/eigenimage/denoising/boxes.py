@@ -13,7 +13,9 @@ Place: TypeAlias = tuple[slice, slice]
 """Rows and columns."""
 
 WIDEST = 256
+"""A box's side, which bounds the memory of each thread."""
 MARGIN = 16
+"""Two tiles at full size, and half of one at the coarsest scale."""
 
 
 class Box(NamedTuple):

@@ -9,14 +9,21 @@ from .planning import Plan
 class Choices:
     """For grey images, or for one principal colour.
 
-    Attributes:
-        noise: "none", "white" or "correlated", and then "photon" if its variance follows the
-            brightness, or "by image" if each image has a level of its own.
-        sigma: its standard deviation, at a typical brightness.
-        gain: how fast its variance grows with the brightness: a camera's levels per photon.
-        shared: what was learned from all the images together.
-        frames: how many consecutive images a tile spans; 0 if nothing is done.
-        scales: at how many sizes the images are denoised.
+    Attributes
+    ----------
+    noise : str
+        "none", "white" or "correlated"; and then "photon" if its variance follows the brightness,
+        or "by image" if each image has a level of its own.
+    sigma : float
+        Its standard deviation, at a typical brightness.
+    gain : float
+        How fast its variance grows with the brightness: a camera's levels per photon.
+    shared : str
+        What was learned from all the images together.
+    frames : int
+        How many consecutive images a tile spans; 0 if nothing is done.
+    scales : int
+        At how many sizes the images are denoised.
     """
 
     noise: str = "none"

@@ -22,17 +22,20 @@ from .choices import Choices
 from .denoiser import Denoiser
 from .gaps import without_gaps
 from .planning import DEPTH
-from .series import Interleaved, grid_of, split
+from .series import Interleaved, series_grid, split
 from .survey import with_channels
 
 RUN_PIXELS = 2**18
 RUN_BYTES = 2**24
+"""One thread denoises a run of about so many pixels. A deep one may grow to these bytes."""
 BOX_THREADS = 4
+"""More would hold more boxes than the memory budget allows."""
 WORKING_BYTES = 40
 """For each pixel of a box that is being denoised."""
 COARSE_SIGMA = 4
 """A result is often ten times as clean as its input. Below this, rounding's 0.29 would show."""
 PICTURE_RANGE = 128
+"""Images of 8 bits that span so many levels are taken for pictures."""
 
 
 @overload
@@ -63,14 +66,38 @@ def denoise(
 ) -> "NDArray[Any] | Denoised":
     """Take the noise out of a stack, measuring it and making every choice from the images.
 
-    Args:
-        images: an array or a lazy stack, shaped (n, h, w) or (n, h, w, c).
-        sigma: assume white noise of this standard deviation, in place of measuring it.
-        frames: the most consecutive images to denoise together. With 1, none lends to the next.
-        dtype: of the result. By default it is that of the images, or a float where whole numbers
-            would be too coarse. Integers are rounded and clipped.
-        lazy: return a stack that denoises images as they are read, for `write_stack`. Its
-            `choices` say what was found and chosen.
+    Parameters
+    ----------
+    images : stack of shape (n, h, w) or (n, h, w, c)
+        An array or a lazy stack.
+    sigma : float, optional
+        Assume white noise of this standard deviation, in place of measuring it.
+    frames : int, default=4
+        The most consecutive images to denoise together. With 1, none lends to the next.
+    dtype : dtype, optional
+        Of the result. By default it is that of the images, or a float where whole numbers would be
+        too coarse. Integers are rounded and clipped.
+    lazy : bool, default=False
+        Give a stack that denoises images as they are read, for `write_stack`. Its ``choices`` say
+        what was found and chosen.
+
+    Returns
+    -------
+    ndarray or Stack, shaped like `images`
+
+    References
+    ----------
+    The method, and what it assumes of the noise, are in docs/denoising.md.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from eigenimage import denoise
+    >>> y, x = np.ogrid[:48, :48]
+    >>> clean = np.array([50 * np.sin((x + shift) / 5) * np.cos(y / 7) for shift in range(30)])
+    >>> noisy = np.random.default_rng(0).normal(clean, 20)
+    >>> bool(np.std(denoise(noisy) - clean) < 5)
+    True
     """
     stack = as_images(images)
     if sigma is not None and not (isinstance(sigma, Real) and 0 <= float(sigma) < math.inf):
@@ -90,7 +117,7 @@ def denoise(
         if any(_rounding_spoils(each, stack.dtype) for each in denoisers):
             dtype = np.result_type(stack.dtype, np.float32)
     sources = [each.source(dtype, len(learned)) for each in learned]
-    source = Interleaved(sources, grid_of(stack)) if len(sources) > 1 else sources[0]
+    source = Interleaved(sources, series_grid(stack)) if len(sources) > 1 else sources[0]
     result = Denoised(source, stack.metadata, stack.executor, denoisers)
     return result if lazy else as_given(np.asarray(result, dtype), stack)
 

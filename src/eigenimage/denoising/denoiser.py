@@ -15,7 +15,7 @@ from .clipping import Clipping, find_clipping
 from .colour import Colours
 from .component import Component
 from .counts import lattice_step
-from .masks import filled
+from .masks import extended
 from .planning import Plan, make_plan
 from .survey import draw_sample, draw_sketch, mean_and_fixed, with_channels
 from .tiles import Floats, Mask
@@ -109,4 +109,4 @@ def _live(fixed: Mask) -> Mask:
 
 def _grey(colours: Colours, pixels: NDArray[Any], index: int, live: Mask) -> tuple[Floats, Floats]:
     values, brightness = colours.component(pixels, index)
-    return filled(values, live), filled(brightness, live)
+    return extended(values, live), extended(brightness, live)

@@ -15,8 +15,10 @@ from ..core.survey import evenly_spaced, summarise
 
 SAMPLE_PIXELS = 2**23
 MOST_IMAGES = 128
+"""These two bound the sample that the stand-ins are learned from."""
 MOST_COMPONENTS = 8
 IMAGES_A_COMPONENT = 8
+"""These two keep the components so few that they hold little of the noise."""
 
 
 def without_gaps(stack: Stack) -> Stack:

@@ -10,7 +10,7 @@ import numpy as np
 from ..core.sizes import spans
 from .mixture import PIECE, Effort, Mixture, fit_mixture
 from .noise import Noise
-from .tiles import ALL, Corners, Floats, Shifts, Tiling, Transform
+from .tiles import ALL, Corners, Floats, Shifts, Tiling, WhitenedDct
 
 MOST_COEFFICIENTS = 2**22
 """In the tiles that one fit learns from."""
@@ -50,7 +50,7 @@ class Volume:
 
 @dataclass(frozen=True)
 class Level:
-    transform: Transform
+    transform: WhitenedDct
     mixture: Mixture
     least_variance: float
     effort: Effort
@@ -115,7 +115,7 @@ def fit_level(runs: Volume, noise: Noise, depth: int, effort: Effort, octave: in
     """Learn from runs shaped (runs, frames, h, w), of images that were halved `octave` times."""
     tiling = Tiling.within(runs.values.shape, depth, effort.side)
     frequencies = tiling.frequencies[1:, : len(tiling.basis), None] / 2**octave
-    transform = Transform(tiling, np.sqrt(noise.power(*frequencies), dtype=np.float32))
+    transform = WhitenedDct(tiling, np.sqrt(noise.power(*frequencies), dtype=np.float32))
     pixels = (tiling.one_frame if effort.is_causal else tiling).size * 4**octave
     one_photon = noise.slope**2 * noise.variance / pixels
     least = float(np.clip(LEAST_PHOTONS * one_photon, LEAST_VARIANCE, 2))

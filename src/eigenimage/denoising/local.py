@@ -83,6 +83,6 @@ def _steadied(amounts: list[Floats], corners: list[Indices]) -> list[Floats]:
     chi_squares = np.zeros((len(steps), tiles.max(initial=0) + 1), np.float32)
     np.add.at(chi_squares.T, tiles, steps.T**2 / 2)
     freedom = np.bincount(tiles, minlength=1)
-    surprise = (chi_squares - freedom) / np.sqrt(2 * freedom.clip(1))
-    whole[1:] -= steps / 2 * np.interp(surprise, TRUE_STEP, (1, 0))[:, tiles]
+    z_scores = (chi_squares - freedom) / np.sqrt(2 * freedom.clip(1))
+    whole[1:] -= steps / 2 * np.interp(z_scores, TRUE_STEP, (1, 0))[:, tiles]
     return np.hsplit(whole, np.cumsum([each.shape[1] for each in amounts])[:-1])

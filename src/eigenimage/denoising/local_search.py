@@ -18,6 +18,7 @@ MOST_PATTERNS, MOST_IN_ALL = 24, 2**13
 SPARE = 4
 """Directions iterated beyond those, which speed up the last of them."""
 ITERATIONS = 4
+"""Of the subspace. Starting from smooth cosines, few are needed."""
 ABOVE_EDGE = 1.05
 """Times the largest eigenvalue of noise alone, (√images + √pixels)² by Marchenko and Pastur.
 
@@ -25,7 +26,9 @@ Gavish and Donoho's threshold for the least squared error is 1.33 times it, but 
 that are really there. A false pattern lets in a little noise, and a dropped one is shrunk.
 """
 TILES_AT_ONCE, PATTERNS_AT_ONCE, THREADS = 8, 256, 4
+"""These bound the memory."""
 EFFORT = Effort(tiles=12_000, classes=12, coupled=24, rounds=4)
+"""For denoising the patterns themselves."""
 
 
 def find_patterns(sketch: Floats, brightness: Floats, noise: Noise) -> LocalPatterns | None:
@@ -79,10 +82,10 @@ def _above(edge: float, tiles: Floats) -> list[Floats]:
     for _ in range(ITERATIONS):
         amounts = np.linalg.qr(images @ vectors).Q
         vectors = images.mT @ amounts
-    energies, turns = np.linalg.eigh(np.matmul(vectors.mT, vectors, dtype=np.float64))
+    eigenvalues, turns = np.linalg.eigh(np.matmul(vectors.mT, vectors, dtype=np.float64))
     kept = (
-        turn[:, energy > edge][:, ::-1][:, :count]
-        for turn, energy in zip(turns, energies, strict=True)
+        turn[:, values > edge][:, ::-1][:, :count]
+        for turn, values in zip(turns, eigenvalues, strict=True)
     )
     whole = amounts.mT @ tiles.reshape(*tiles.shape[:2], -1)
     return [turn.T.astype(np.float32) @ own for turn, own in zip(kept, whole, strict=True)]
@@ -90,10 +93,10 @@ def _above(edge: float, tiles: Floats) -> list[Floats]:
 
 def _strongest(tiles: list[Floats], most: int) -> tuple[list[Floats], bool]:
     """At most so many of these tiles' patterns, and whether those are all."""
-    energies = [np.square(own, dtype=float).sum(axis=1) for own in tiles]
-    dropped = np.sort(np.concat(energies))[: -max(1, most)]
+    squares = [np.square(own, dtype=float).sum(axis=1) for own in tiles]
+    dropped = np.sort(np.concat(squares))[: -max(1, most)]
     least = dropped.max(initial=0)
-    return [own[e > least] for own, e in zip(tiles, energies, strict=True)], not len(dropped)
+    return [own[e > least] for own, e in zip(tiles, squares, strict=True)], not len(dropped)
 
 
 @cache

@@ -5,7 +5,7 @@ import numpy as np
 from .tiles import Floats, Mask
 
 
-def filled(images: Floats, live: Mask) -> Floats:
+def extended(images: Floats, live: Mask) -> Floats:
     """Replace each pixel that is not live by a mean of the live ones, the nearest counting most."""
     if live.all() or not live.any():
         return images

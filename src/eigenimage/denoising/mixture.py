@@ -15,6 +15,7 @@ from .tiles import SIDE, Floats, Indices, Shifts
 PIECE = 512
 """Tiles whose products with every class stay in the cache."""
 RARE_SHARE = 1e-4
+"""The prior probability of each class that stands by for rare events."""
 SPARING = 10
 """A rare event is shrunk as if so much stronger: its true height matters more than its noise."""
 
@@ -57,31 +58,33 @@ class Mixture:
     """(classes, size): 1 / variance of the independent coefficients, and 0 for coupled ones."""
     shrinkage: Floats
     """The share of each of these that is taken for noise: for learned classes, the precision."""
-    surprise: Floats
+    log_normaliser: Floats
     """(classes, 1): log det C − 2 log p(class)."""
 
     def noise(self, tiles: Floats) -> Floats:
         learned, d, _ = self.centres.shape
-        chances, white = self._weigh(tiles)
-        white *= chances[:learned, None]
-        noise = self.shrinkage.T @ chances
+        posteriors, white = self._weigh(tiles)
+        white *= posteriors[:learned, None]
+        noise = self.shrinkage.T @ posteriors
         noise *= tiles
         noise[self.coupled] += self.whiten.T @ white.reshape(learned * d, -1)
         return noise
 
     def draw_classes(self, tiles: Floats, rng: np.random.Generator) -> Indices:
         pieces = spans(tiles.shape[1], PIECE)
-        chances = np.hstack([self._weigh(tiles[:, piece])[0] for piece in pieces])
-        return np.asarray(np.sum(chances[:-1].cumsum(axis=0) < rng.random(tiles.shape[1]), axis=0))
+        posteriors = np.hstack([self._weigh(tiles[:, piece])[0] for piece in pieces])
+        return np.asarray(
+            np.sum(posteriors[:-1].cumsum(axis=0) < rng.random(tiles.shape[1]), axis=0)
+        )
 
     def with_rare_classes(self, signals: Floats) -> "Mixture":
         """Add classes with these signal variances, so that what the sample lacked is not erased."""
-        surprise = np.log1p(signals).sum(axis=1, keepdims=True) - 2 * np.log(RARE_SHARE)
+        log_normaliser = np.log1p(signals).sum(axis=1, keepdims=True) - 2 * np.log(RARE_SHARE)
         return replace(
             self,
             precisions=np.vstack([self.precisions, 1 / (1 + signals)], dtype=np.float32),
             shrinkage=np.vstack([self.shrinkage, 1 / (1 + SPARING * signals)], dtype=np.float32),
-            surprise=np.vstack([self.surprise, surprise], dtype=np.float32),
+            log_normaliser=np.vstack([self.log_normaliser, log_normaliser], dtype=np.float32),
         )
 
     def _weigh(self, tiles: Floats) -> tuple[Floats, Floats]:
@@ -89,7 +92,7 @@ class Mixture:
         learned, d, _ = self.centres.shape
         white = (self.whiten @ tiles[self.coupled]).reshape(learned, d, -1)
         white -= self.centres
-        cost = self.precisions @ np.square(tiles) + self.surprise
+        cost = self.precisions @ np.square(tiles) + self.log_normaliser
         cost[:learned] += np.einsum("kdn,kdn->kn", white, white)
         # The limit keeps clear of subnormal numbers, which are slow.
         odds = np.exp(np.maximum(0.5 * (cost.min(axis=0) - cost), -30))
@@ -131,8 +134,8 @@ def _describe(
     whiten = vectors.mT / np.sqrt(variances[:, coupled, None])
     precisions = 1 / variances
     precisions[:, coupled] = 0
-    surprise = np.log(variances).sum(axis=1, keepdims=True) - 2 * np.log(shares)
-    terms = np.vstack(whiten), whiten @ means[..., None], precisions, precisions, surprise
+    log_normaliser = np.log(variances).sum(axis=1, keepdims=True) - 2 * np.log(shares)
+    terms = np.vstack(whiten), whiten @ means[..., None], precisions, precisions, log_normaliser
     return Mixture(coupled, *(term.astype(np.float32) for term in terms))
 
 

@@ -13,14 +13,14 @@ from .local_search import find_patterns
 from .mixture import Effort
 from .noise import FAINTEST, Noise
 from .pyramid import Pyramid, octaves
+from .risk import QUICK, Option, RiskEstimator, Verdict
 from .shared import Shared
-from .tiles import Floats
-from .trial import QUICK, Option, Trial, Verdict
+from .tiles import SIDE, Floats
 
 DEPTH = 4
 """The frames of a tile, where neighbouring images are alike."""
 TIE = 0.001
-"""Risks are in units of the noise's variance, and a trial knows their differences about so well."""
+"""In units of the noise's variance: differences between risks are known about so well."""
 STILL = 4 * TIE
 """A scene is still if setting apart what the images share lowers the risk by so much."""
 FAITHFUL, FEW_PATTERNS = 0.006, 16
@@ -32,9 +32,12 @@ found in. The second fits the true errors on faces, cells and cryo-EM projection
 IMAGES_A_PATTERN, IMAGES_A_PATTERN_IN_SERIES = 64, 24
 """With fewer, and no still scene, patterns are too much of the noise for their risk to be known."""
 SPARSE = 1
-"""With fewer patterns a tile, most of the scene is still, and a trial may not see the rest."""
+"""With fewer patterns a tile, most of the scene is still, and an estimate may not see the rest."""
 DARK_SHARE = 0.1
 """Of the mean image: its dark parts."""
+JUDGED_PIXELS, LEARNED_TILES = (2**16, 2**18), (12_000, 40_000)
+"""The fewest and the most, for each option and for the final mixture."""
+USUAL_EFFORT = Effort(LEARNED_TILES[0], classes=20, coupled=24, rounds=6)
 NARROW_SIDE = 4
 NARROW_EFFORTS = {
     2**20: Effort(64_000, 48, 64, rounds=12, side=NARROW_SIDE, layers=32, overlap_worth=40),
@@ -70,22 +73,16 @@ def make_plan(component: Component, sigma: float | None, most_frames: int) -> Pl
         return None
     # A larger job can afford to think for longer.
     pixels = component.count * component.mean.size
-    trial = Trial(component, noise, int(np.clip(pixels // 32, 2**16, 2**18)))
-    tiles = int(np.clip(pixels // 64, 12_000, 40_000))
+    estimator = RiskEstimator(component, noise, int(np.clip(pixels // 32, *JUDGED_PIXELS)))
+    tiles = int(np.clip(pixels // SIDE**2, *LEARNED_TILES))
     narrow = next((effort for most, effort in NARROW_EFFORTS.items() if pixels <= most), None)
-    best = _best(trial, _options(component, noise), most_frames, narrow is not None)
+    best = _best(estimator, _options(component, noise), most_frames, narrow is not None)
     shared, depth = best.option.shared, best.option.depth
-    scales = list(octaves(Volume(component.without(shared), trial.variance)))
+    scales = list(octaves(Volume(component.without(shared), estimator.variance)))
 
     def fit(octave: int) -> Level:
-        effort = Effort(
-            tiles >> octave,
-            classes=20,
-            coupled=24,
-            rounds=6,
-            side=best.option.side,
-            is_causal=best.option.is_causal,
-        )
+        side, is_causal = best.option.side, best.option.is_causal
+        effort = replace(USUAL_EFFORT, tiles=tiles >> octave, side=side, is_causal=is_causal)
         if narrow and effort.side == NARROW_SIDE and not octave:
             effort = narrow
         return fit_level(scales[octave], noise, depth, effort, octave)
@@ -96,9 +93,11 @@ def make_plan(component: Component, sigma: float | None, most_frames: int) -> Pl
     return Plan(noise, shared, Pyramid(levels, best.trust), least**0.5)
 
 
-def _best(trial: Trial, options: list[Option], most_frames: int, may_narrow: bool) -> Verdict:
-    plain, *_ = verdicts = map_threads(trial.judge, options)
-    runs, count = trial.component.runs, trial.component.count
+def _best(
+    estimator: RiskEstimator, options: list[Option], most_frames: int, may_narrow: bool
+) -> Verdict:
+    plain, *_ = verdicts = map_threads(estimator.judge, options)
+    runs, count = estimator.component.runs, estimator.component.count
     is_still = any(v.risk < plain.risk - STILL and not v.option.rank for v in verdicts)
     is_series = is_still or _neighbours_are_alike(runs)
     if not is_still:
@@ -115,12 +114,12 @@ def _best(trial: Trial, options: list[Option], most_frames: int, may_narrow: boo
     # Causal tiles win a tie, as they are better than flat ones at finding a faint, brief event.
     deep = [best.option.deepened(depth, TIE, is_causal=True)] if faithful or is_still else []
     # Where patterns could not be sought, any still scene may hide transients.
-    if not (faithful or (is_still and not trial.component.is_sketched)):
+    if not (faithful or (is_still and not estimator.component.is_sketched)):
         # Tiles that reach forward must earn the risk of showing an event early.
         bonus = -FAITHFUL * is_still
         deep += [verdict.option.deepened(depth, bonus) for verdict in verdicts[:2]]
         deep += [replace(best.option.deepened(depth, bonus), side=NARROW_SIDE)] * may_narrow
-    return min(best, *map_threads(trial.judge, deep), key=_risk)
+    return min(best, *map_threads(estimator.judge, deep), key=_risk)
 
 
 def _risk(verdict: Verdict) -> float:

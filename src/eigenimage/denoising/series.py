@@ -15,7 +15,7 @@ Grid = tuple[int, int, int]
 """The images' numbers as an array: the axes before a series' own, that axis, and those after."""
 
 
-def grid_of(stack: Stack) -> Grid:
+def series_grid(stack: Stack) -> Grid:
     """A series runs along time or, in a stack with none, along its innermost axis."""
     sizes = [axis.size for axis in stack.metadata.axes] or [len(stack)]
     names = [axis.name if axis.size > 1 else "" for axis in stack.metadata.axes] or ["n"]
@@ -24,7 +24,7 @@ def grid_of(stack: Stack) -> Grid:
 
 
 def split(stack: Stack) -> list[Stack]:
-    before, length, after = grid_of(stack)
+    before, length, after = series_grid(stack)
     if before * after == 1:
         return [stack]
     mask = stack.metadata.missing

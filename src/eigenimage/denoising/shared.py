@@ -14,6 +14,7 @@ from .local import LocalPatterns
 from .tiles import Floats
 
 MOST_EIGENIMAGES = 48
+"""A limit on the time, as each is denoised as an image of its own."""
 CLEARLY_ABOVE = 3
 """Times the largest eigenvalue that noise would give."""
 
@@ -47,9 +48,9 @@ def strong_eigenimages(centred: Floats) -> Floats:
     if not len(centred):
         return centred
     flat = centred.reshape(len(centred), -1)
-    energies, vectors = leading((flat @ flat.T).astype(np.float64))
+    eigenvalues, vectors = leading((flat @ flat.T).astype(np.float64))
     short, long = sorted(flat.shape)
-    edge = np.median(energies[:short]) * (1 + np.sqrt(short / long)) ** 2
-    strong = np.sum(energies > max(CLEARLY_ABOVE * edge, 1e-6 * energies[0]))
+    edge = np.median(eigenvalues[:short]) * (1 + np.sqrt(short / long)) ** 2
+    strong = np.sum(eigenvalues > max(CLEARLY_ABOVE * edge, 1e-6 * eigenvalues[0]))
     count = min(strong, MOST_EIGENIMAGES, short // 4)
     return np.tensordot(vectors[:, :count].T.astype(np.float32), centred, 1)

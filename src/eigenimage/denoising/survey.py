@@ -17,11 +17,14 @@ from .boxes import WIDEST, Place
 from .tiles import Floats, Mask
 
 SAMPLE_PIXELS = 2**21
+"""Of the sample that the noise and the mixture are learned from."""
 RUN = 8
 """Consecutive images, in which to look for what lasts."""
 FEWEST_RUNS, MOST_RUNS = 4, 256
 CHANCE = 1e-6
+"""A pixel counts as fixed if it would stay the same by chance less often than this."""
 SKETCH_PIXELS = 2**25
+"""In float32, 128 MB."""
 FEWEST_SKETCHES, MOST_SKETCHES = 16, 1024
 
 

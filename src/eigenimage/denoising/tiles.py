@@ -127,7 +127,7 @@ class Tiling:
 
 
 @dataclass(frozen=True)
-class Transform:
+class WhitenedDct:
     """Between tiles' pixels, (tiles, size), and columns of coefficients with unit noise."""
 
     tiling: Tiling

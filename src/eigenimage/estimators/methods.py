@@ -6,7 +6,7 @@ from ..core.ranks import Components
 from .base import ImageTransformer
 from .families import DiscriminantTransformer, IterativeTransformer, OnePassTransformer
 
-Shape: TypeAlias = tuple[int, ...] | None
+ImageShape: TypeAlias = tuple[int, ...] | None
 
 
 class Eigenimage(OnePassTransformer):
@@ -47,13 +47,17 @@ class Eigenimage(OnePassTransformer):
     >>> model.project(digits).shape
     (1797, 5, 4)
     >>> round(model.kept_share_, 2)
-    0.8
+    0.82
     """
 
     method = "eigenimage"
 
     def __init__(
-        self, n_components: Components = 0.95, *, whiten: bool = False, image_shape: Shape = None
+        self,
+        n_components: Components = 0.95,
+        *,
+        whiten: bool = False,
+        image_shape: ImageShape = None,
     ) -> None:
         self.n_components = n_components
         self.whiten = whiten
@@ -110,7 +114,7 @@ class GLRAM(IterativeTransformer):
         tol: float = 1e-5,
         max_iter: int = 50,
         whiten: bool = False,
-        image_shape: Shape = None,
+        image_shape: ImageShape = None,
     ) -> None:
         self.n_components = n_components
         self.tol = tol
@@ -180,7 +184,7 @@ class MPCA(IterativeTransformer):
         tol: float = 1e-5,
         max_iter: int = 50,
         whiten: bool = False,
-        image_shape: Shape = None,
+        image_shape: ImageShape = None,
     ) -> None:
         self.n_components = n_components
         self.tol = tol
@@ -237,7 +241,7 @@ class TwoStage(IterativeTransformer):
         tol: float = 1e-5,
         max_iter: int = 50,
         whiten: bool = False,
-        image_shape: Shape = None,
+        image_shape: ImageShape = None,
     ) -> None:
         self.n_components = n_components
         self.tol = tol
@@ -291,7 +295,7 @@ class TwoDPCA(OnePassTransformer):
         direction: str = "rows",
         *,
         whiten: bool = False,
-        image_shape: Shape = None,
+        image_shape: ImageShape = None,
     ) -> None:
         self.n_components = n_components
         self.direction = direction
@@ -350,7 +354,7 @@ class E2DPCA(OnePassTransformer):
         direction: str = "rows",
         *,
         whiten: bool = False,
-        image_shape: Shape = None,
+        image_shape: ImageShape = None,
     ) -> None:
         self.n_components = n_components
         self.r = r
@@ -399,7 +403,11 @@ class Eigenfaces(OnePassTransformer):
     flattens = True
 
     def __init__(
-        self, n_components: Components = 0.95, *, whiten: bool = False, image_shape: Shape = None
+        self,
+        n_components: Components = 0.95,
+        *,
+        whiten: bool = False,
+        image_shape: ImageShape = None,
     ) -> None:
         self.n_components = n_components
         self.whiten = whiten
@@ -453,7 +461,7 @@ class Fisherfaces(DiscriminantTransformer):
         n_components: Components = None,
         *,
         shrinkage: float | str = "auto",
-        image_shape: Shape = None,
+        image_shape: ImageShape = None,
     ) -> None:
         self.n_components = n_components
         self.shrinkage = shrinkage
@@ -510,7 +518,7 @@ class TwoDLDA(DiscriminantTransformer):
         direction: str = "both",
         *,
         shrinkage: float = 0.1,
-        image_shape: Shape = None,
+        image_shape: ImageShape = None,
     ) -> None:
         self.n_components = n_components
         self.direction = direction

@@ -37,13 +37,39 @@ SHARPNESS = 8
 class Recognizer(ClassifierMixin, TransformerMixin, BaseEstimator):
     """Name aligned images by the nearest enrolled one.
 
-    Args:
-        method: a method such as `TwoDPCA(8)`, whose coefficients are compared. With None, the
-            recogniser tunes itself on the training images, and makes far fewer errors.
-        distance: between a method's coefficients: "euclidean", "cosine", or "yang", the sum of
-            each component's Euclidean distance. Without a method the cosine is used.
-        false_accept_rate: the share of strangers' images to which `identify` may give a name.
-        image_shape: (h, w) or (h, w, channels) of flat (n, h·w) input; one side may be -1.
+    Parameters
+    ----------
+    method : transformer, optional
+        Whose features are compared: one of ours such as ``TwoDPCA(8)``, or any transformer or
+        pipeline of scikit-learn's kind. It is fitted with the labels. By default the recogniser
+        tunes itself on the training images, and makes far fewer errors.
+    distance : {"euclidean", "cosine", "yang"}, default="euclidean"
+        Between a method's features. "yang" is the sum of each component's Euclidean distance.
+        Without a method the cosine is used.
+    false_accept_rate : float, default=0.01
+        The share of strangers' images to which `identify` may give a name.
+    image_shape : tuple of int, optional
+        (h, w) or (h, w, c) of images that are given as flat rows. One side may be -1.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (labels,)
+    n_features_in_ : int
+        As in scikit-learn.
+
+    References
+    ----------
+    With a method, this is the classifier of the papers that `TwoDPCA` and `E2DPCA` cite. The rest
+    is in docs/recognition.md.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from eigenimage import Recognizer
+    >>> digits = load_digits()
+    >>> reader = Recognizer().fit(digits.images[100:], digits.target[100:])
+    >>> reader.predict(digits.images[:4])
+    array([0, 1, 2, 3])
     """
 
     gallery_: Gallery
@@ -65,7 +91,19 @@ class Recognizer(ClassifierMixin, TransformerMixin, BaseEstimator):
         self.image_shape = image_shape
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Start a gallery. Labels `y` may be left out for a stack that has its own."""
+        """Start a gallery.
+
+        Parameters
+        ----------
+        X : stack of shape (n, h, w) or (n, h, w, c)
+            The images to enroll.
+        y : array of shape (n,), optional
+            Labels, all text or all numbers. By default they are the stack's own.
+
+        Returns
+        -------
+        self
+        """
         if self.method is not None:
             check_transformer(self.method)
         check_distance(self.distance)
@@ -91,17 +129,48 @@ class Recognizer(ClassifierMixin, TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> NDArray[Any]:
-        """The features by which each image is compared, in one row."""
+        """Give the features by which each image is compared.
+
+        Parameters
+        ----------
+        X : stack
+            Images of the size that was fitted.
+
+        Returns
+        -------
+        ndarray of shape (n, k)
+        """
         points = self._fitted.points(later_stack(self._reader(), X))
         return points.reshape(len(points), -1)
 
     def decision_function(self, X: Any) -> Floats:
-        """The logarithm of `predict_proba`; for two labels, that of the second one's odds."""
+        """Give the logarithm of `predict_proba`; for two labels, that of the second one's odds.
+
+        Parameters
+        ----------
+        X : stack
+            Images of the size that was fitted.
+
+        Returns
+        -------
+        ndarray of shape (n, labels), or (n,) for two
+        """
         scores = self._log_chances(X)
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
     def predict_proba(self, X: Any) -> Floats:
-        """Each of `classes_`'s share of a weight that falls with its distance, given a member."""
+        """Share a weight among the labels by their distances, taking each image for a member's.
+
+        Parameters
+        ----------
+        X : stack
+            Images of the size that was fitted.
+
+        Returns
+        -------
+        ndarray of shape (n, labels)
+            In the order of ``classes_``. These rank the labels, and are not calibrated.
+        """
         return np.exp(self._log_chances(X))
 
     def _log_chances(self, X: Any) -> Floats:
@@ -112,17 +181,54 @@ class Recognizer(ClassifierMixin, TransformerMixin, BaseEstimator):
         return np.asarray(logs - np.logaddexp.reduce(logs, axis=1, keepdims=True))
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The label of the nearest enrolled image: always a label, even for a stranger."""
+        """Give the label of the nearest enrolled image, even for a stranger.
+
+        Parameters
+        ----------
+        X : stack
+            Images of the size that was fitted.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+        """
         return self._fitted.predict(later_stack(self._reader(), X))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of the images that `predict` labels rightly."""
+        """Give the share of the images that `predict` labels rightly.
+
+        Parameters
+        ----------
+        X : stack
+            Images of the size that was fitted.
+        y : array of shape (n,)
+            Their labels.
+        sample_weight : array of shape (n,), optional
+            How much each counts.
+
+        Returns
+        -------
+        float
+        """
         return float(super().score(X, to_host(y), sample_weight))
 
     def identify(self, X: Any, k: int = 1, threshold: float | None = None) -> list[Identification]:
-        """For each image: its `.label`, None if unknown, and its k nearest labels as `.candidates`.
+        """Name each image, or call it unknown.
 
-        `threshold` replaces the calibrated rule by a plain limit on the distance.
+        Parameters
+        ----------
+        X : stack
+            Images of the size that was fitted.
+        k : int, default=1
+            The number of nearest labels to list.
+        threshold : float, optional
+            A plain limit on the distance, in place of the calibrated rule.
+
+        Returns
+        -------
+        list of Identification
+            Each has a ``label``, which is None if unknown; the ``distance`` to the nearest enrolled
+            image and its ``name``; and the k ``candidates``.
         """
         found = list(self._fitted.identifying(later_stack(self._reader(), X), k, threshold))
         if threshold is None and self.threshold_ is None:
@@ -130,7 +236,19 @@ class Recognizer(ClassifierMixin, TransformerMixin, BaseEstimator):
         return found
 
     def enroll(self, X: Any, y: Any = None) -> Self:
-        """Add images, with a label for each or one for all. Those enrolled already are left out."""
+        """Add images. Those that are enrolled already are left out.
+
+        Parameters
+        ----------
+        X : stack
+            Images of the size that was fitted.
+        y : array of shape (n,) or one label for all, optional
+            By default the stack's own labels.
+
+        Returns
+        -------
+        self
+        """
         if not self.__sklearn_is_fitted__():
             return self.fit(X, [y] * len(X) if np.isscalar(y) else y)
         stack = later_stack(self._reader(), X)
@@ -140,19 +258,51 @@ class Recognizer(ClassifierMixin, TransformerMixin, BaseEstimator):
         return self
 
     def remove(self, *labels: Any, images: Iterable[int | str] = ()) -> Self:
-        """Forget every image of these labels, and these images, each by its position or name."""
+        """Forget labels, or single images.
+
+        Parameters
+        ----------
+        *labels
+            Every image of these is forgotten.
+        images : list of int or str, optional
+            More images, each by its position or name.
+
+        Returns
+        -------
+        self
+        """
         self.gallery_ = self._fitted.without(
             *labels, images=[images] if isinstance(images, int | str) else images
         )
         return self
 
     def rename(self, old: Any, new: Any) -> Self:
-        """Change a label. If `new` is enrolled too, the two are merged."""
+        """Change a label.
+
+        Parameters
+        ----------
+        old, new : label
+            If `new` is enrolled too, the two are merged.
+
+        Returns
+        -------
+        self
+        """
         self.gallery_ = self._fitted.renamed(old, new)
         return self
 
     def set_params(self, **params: Any) -> Self:
-        """As in scikit-learn. A new `false_accept_rate` takes effect without fitting again."""
+        """Set parameters, as in scikit-learn.
+
+        Parameters
+        ----------
+        **params
+            A new `false_accept_rate` takes effect without fitting again.
+
+        Returns
+        -------
+        self
+        """
         if "false_accept_rate" in params and self.__sklearn_is_fitted__():
             self.gallery_ = self.gallery_.at_rate(params["false_accept_rate"])
         return super().set_params(**params)
@@ -184,7 +334,13 @@ class Recognizer(ClassifierMixin, TransformerMixin, BaseEstimator):
         return self._fitted.threshold
 
     def save(self, path: StrPath) -> None:
-        """Write the gallery for `load` and the commands. Only a gallery is ever replaced."""
+        """Write the gallery for `load` and the commands.
+
+        Parameters
+        ----------
+        path : path
+            An existing file is replaced only if it is a gallery. A new one is private.
+        """
         method = None
         if isinstance(self.method, ImageTransformer):
             shape = {"image_shape": self.method.image_shape}
@@ -199,7 +355,17 @@ class Recognizer(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     @classmethod
     def load(cls, path: StrPath) -> Self:
-        """Open a gallery that `save` or `eigenimage enroll` wrote."""
+        """Open a gallery.
+
+        Parameters
+        ----------
+        path : path
+            What `save` or ``eigenimage enroll`` wrote.
+
+        Returns
+        -------
+        Recognizer
+        """
         gallery = load_gallery(path)
         own = with_tuples(gallery.estimator)
         people = cls(

@@ -14,6 +14,7 @@ from .storage import Storage
 from .subset import Subset, first_equals
 
 NEGLIGIBLE_DB, VISIBLE_DB = 0.1, 1.0
+"""Differences in PSNR under the first are ties, and those over the second are pointed out."""
 
 
 def storer(rows: list[Storage], held_out: bool) -> Storage:
@@ -22,9 +23,9 @@ def storer(rows: list[Storage], held_out: bool) -> Storage:
     return rows[np.argmax(psnrs >= psnrs.max() - NEGLIGIBLE_DB)]
 
 
-def recogniser(sample: Subset, features: Accuracy | None, tuned: Accuracy) -> Accuracy:
+def recogniser(subset: Subset, features: Accuracy | None, tuned: Accuracy) -> Accuracy:
     """The self-tuned recogniser, which needs no settings, unless it is clearly beaten."""
-    return features if features and is_clearly_better(features, tuned, sample.tested) else tuned
+    return features if features and is_clearly_better(features, tuned, subset.tested) else tuned
 
 
 def is_clearly_better(one: Accuracy, other: Accuracy, tested: Indices) -> bool:
@@ -36,20 +37,20 @@ def is_clearly_better(one: Accuracy, other: Accuracy, tested: Indices) -> bool:
     return bool(leads.sum() > 2 * math.sqrt(leads @ leads))
 
 
-def for_storage(sample: Subset, storage: list[Storage], targets: list[float]) -> list[str]:
+def for_storage(subset: Subset, storage: list[Storage], targets: list[float]) -> list[str]:
     return [
-        _to_store(sample, [row for row in storage if row.target == target], target)
+        _to_store(subset, [row for row in storage if row.target == target], target)
         for target in targets
     ]
 
 
-def _to_store(sample: Subset, rows: list[Storage], target: float) -> str:
+def _to_store(subset: Subset, rows: list[Storage], target: float) -> str:
     if not rows:
         return f"No method stores so small a stack in {target:g} times fewer numbers."
     start = f"To store {target:g} times fewer numbers, at"
     fitted, unseen = storer(rows, held_out=False), storer(rows, held_out=True)
     for_unseen = f"{unseen.held_out_psnr:.1f} dB: `fit {unseen.setting.options}`."
-    if sample.is_partial:  # a basis may know a sample by heart, but not the stack behind it
+    if subset.is_partial:  # a basis may know a sample by heart, but not the stack behind it
         return f"{start} about {for_unseen}"
     line = f"{start} {fitted.fitted_psnr:.1f} dB: `fit {fitted.setting.options}`."
     if unseen.held_out_psnr > fitted.held_out_psnr + VISIBLE_DB:
@@ -57,14 +58,14 @@ def _to_store(sample: Subset, rows: list[Storage], target: float) -> str:
     return line
 
 
-def for_recognition(sample: Subset, table: list[Accuracy], features: Accuracy | None) -> list[str]:
+def for_recognition(subset: Subset, table: list[Accuracy], features: Accuracy | None) -> list[str]:
     if not table:
         return []
     raw, *others, tuned = table
-    best, count = recogniser(sample, features, tuned), len(np.unique(sample.tested))
-    against = partial(_against, raw=raw, tested=sample.tested)
+    best, count = recogniser(subset, features, tuned), len(np.unique(subset.tested))
+    against = partial(_against, raw=raw, tested=subset.tested)
     given = [f"{row.method} is {against(row)}." for row in others if not row.setting]
-    guess = np.bincount(sample.codes[sample.tested]).max() / len(sample.tested)
+    guess = np.bincount(subset.codes[subset.tested]).max() / len(subset.tested)
     if best.accuracy <= guess + 2 * math.sqrt(guess * (1 - guess) / count):
         return [
             f"On these {count:,} images, recognition ({best.accuracy:.1%} right) is not clearly "
@@ -77,7 +78,7 @@ def for_recognition(sample: Subset, table: list[Accuracy], features: Accuracy | 
     )
     if not (features and features.setting):
         return [usual, *given]
-    resize = " --resize {}x{}".format(*sample.images.shape[1:3]) if sample.is_shrunk else ""
+    resize = " --resize {}x{}".format(*subset.images.shape[1:3]) if subset.is_shrunk else ""
     options = f"`fit {features.setting.options}{resize}`"
     if best is features:
         return [
@@ -89,11 +90,11 @@ def for_recognition(sample: Subset, table: list[Accuracy], features: Accuracy | 
     return [usual, f"{lean} It is {against(features)}.", *given]
 
 
-def for_unknowns(sample: Subset) -> list[str]:
+def for_unknowns(subset: Subset) -> list[str]:
     """What a gallery of these images would make of members' new ones."""
-    if sample.labels is None or not sample.splits:
+    if subset.labels is None or not subset.splits:
         return []
-    gallery = Gallery.fit(sample.images, sample.labels)
+    gallery = Gallery.fit(subset.images, subset.labels)
     if not gallery.calibration or gallery.calibration.members_named is None:
         return []
     pairs = "; ".join(f"{first} and {second}" for first, second in gallery.look_alikes)
@@ -136,45 +137,45 @@ def notes(rebuilt: Subset, named: Subset, protocol: Protocol, seed: int) -> list
     ]
 
 
-def _protocol_notes(sample: Subset, protocol: Protocol) -> list[str]:
+def _protocol_notes(subset: Subset, protocol: Protocol) -> list[str]:
     """With what would flatter or depress every figure."""
-    splits, equals = [sample.splits[x] for x in sample.main_splits], first_equals(sample.images)
+    splits, equals = [subset.splits[x] for x in subset.main_splits], first_equals(subset.images)
     copies = sum(np.isin(equals[test], equals[training]).sum() for training, test, _ in splits)
-    codes, count = sample.codes, len(sample.tested)
+    codes, count = subset.codes, len(subset.tested)
     strangers = count - sum(np.isin(codes[x.test], codes[x.training]).sum() for x in splits)
     flaws = {
         "are exact copies of a training image": copies,
         "have a label that no training image has, and so count as wrong": strangers,
     }
     return [
-        f"Accuracy is measured on all {_described(sample, 0)}: {protocol}. Settings are chosen on "
+        f"Accuracy is measured on all {_described(subset, 0)}: {protocol}. Settings are chosen on "
         "the training images alone."
         + (" Spread is the standard deviation over the splits." if len(splits) > 1 else ""),
         *(f"Of the {count:,} tests, {some:,} {flaw}." for flaw, some in flaws.items() if some),
     ]
 
 
-def _described(sample: Subset, seed: int) -> str:
-    count, *image_shape = sample.images.shape
+def _described(subset: Subset, seed: int) -> str:
+    count, *image_shape = subset.images.shape
     text = f"{count:,} images of {size_text(image_shape)}"
-    if (labels := sample.codes.max() + 1) < sample.stack_labels:
-        text += f" with {labels:,} of the {sample.stack_labels:,} labels"
+    if (labels := subset.codes.max() + 1) < subset.stack_labels:
+        text += f" with {labels:,} of the {subset.stack_labels:,} labels"
     elif labels > 1:
         text += f" with {labels:,} labels"
-    if sample.is_partial:
-        text += f", a random sample of {sample.stack_count:,} (seed {seed}; see `--max-images`)"
-    if sample.copies:
-        text += f", after leaving out {sample.copies:,} duplicate(s)"
+    if subset.is_partial:
+        text += f", a random sample of {subset.stack_count:,} (seed {seed}; see `--max-images`)"
+    if subset.copies:
+        text += f", after leaving out {subset.copies:,} duplicate(s)"
     return text
 
 
-def _accuracy_note(sample: Subset) -> str:
-    if sample.labels is None:
+def _accuracy_note(subset: Subset) -> str:
+    if subset.labels is None:
         return "Accuracy needs labels: give `--labels`, or keep each label's images in a subfolder."
-    if not sample.splits:
+    if not subset.splits:
         return "Accuracy needs at least two labels, and a label with two different images."
-    alone = len(sample.images) - len(sample.tested)
+    alone = len(subset.images) - len(subset.tested)
     return (
-        f"Accuracy is of held-out images, in {len(sample.splits)} folds that each choose "
+        f"Accuracy is of held-out images, in {len(subset.splits)} folds that each choose "
         "settings on their own training images; spread is its standard deviation over the folds."
     ) + (f" Not scored: {alone:,} image(s) with no other of their label." if alone else "")

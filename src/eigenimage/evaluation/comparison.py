@@ -24,7 +24,7 @@ from .accuracy import Accuracy
 from .contenders import sorted_out
 from .protocols import Protocol
 from .recognition import recognition
-from .settings import EVERY_RANK, Plan
+from .settings import EVERY_RANK, Scope
 from .storage import Storage, best_storage, storage_curves
 from .subset import Subset, draw_subsets, labels_of, whole_experiment
 from .sweep import sweep
@@ -61,6 +61,18 @@ class Comparison:
         The row to recognise with, and the smallest that is about as good as the best.
     recommendation, notes : list of str
         What to use, and what the figures were measured on.
+
+    References
+    ----------
+    The columns are explained in docs/choosing.md.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from eigenimage import compare
+    >>> result = compare(load_digits().images[:300], methods=["eigenimage"], ratios=[4])
+    >>> [(row.method, row.numbers) for row in result.storage]
+    [('eigenimage', 15)]
     """
 
     storage_sample: Subset
@@ -184,20 +196,20 @@ def compare(
     _check(ratios, joins, max_images, seed)
     protocol = Protocol(train_first, train_per_label, cv, test is not None, repeats, groups)
     swept, contenders = sorted_out(methods)
-    targets, plan = sorted(set(map(float, ratios)), reverse=True), Plan(swept, [*map(int, joins)])
+    targets, scope = sorted(set(map(float, ratios)), reverse=True), Scope(swept, [*map(int, joins)])
     parts, labels = _with_test(as_images(images), labels, test, test_labels)
     if labels is None and (protocol or contenders):
         raise ValueError("This comparison is of accuracy, which needs labels. Give `--labels`.")
 
     rebuilt, named = draw_subsets(parts[0], None if protocol else labels, max_images, seed)
-    outcomes = {subset: sweep(subset, targets, plan) for subset in dict.fromkeys((rebuilt, named))}
+    outcomes = {subset: sweep(subset, targets, scope) for subset in dict.fromkeys((rebuilt, named))}
     if protocol:
         named = whole_experiment(parts, np.asarray(labels), protocol, seed)
-        plan = plan._replace(ranks=EVERY_RANK, every_r=len(named.splits) == 1)
-        outcomes[named] = sweep(named, targets, plan)
+        scope = scope._replace(ranks=EVERY_RANK, every_r=len(named.splits) == 1)
+        outcomes[named] = sweep(named, targets, scope)
     storage = best_storage(rebuilt, outcomes[rebuilt], targets)
     table, by_dimension, by_r, by_k, features = recognition(
-        named, outcomes[named], plan, contenders
+        named, outcomes[named], scope, contenders
     )
     return Comparison(
         storage_sample=rebuilt,

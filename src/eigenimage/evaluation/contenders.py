@@ -35,7 +35,7 @@ class Contender(NamedTuple):
     """Whether its first features, on their own, are worth a curve."""
 
 
-class Run(NamedTuple):
+class Timed(NamedTuple):
     """Of one split."""
 
     nearest: Indices
@@ -101,7 +101,7 @@ def raw_pixels(training: Stack) -> Extractor:
     return np.asarray
 
 
-def run_nearest(learn: Learner, training: Stack, test: NDArray[Any]) -> Run:
+def run_nearest(learn: Learner, training: Stack, test: NDArray[Any]) -> Timed:
     """One nearest neighbour, by the Euclidean distance between features."""
 
     def enroll() -> tuple[Extractor, Index]:
@@ -113,13 +113,13 @@ def run_nearest(learn: Learner, training: Stack, test: NDArray[Any]) -> Run:
 
     (extract, index), fit_seconds = timed(enroll, runs=1)
     (probes, nearest), seconds = timed(recognise)
-    return Run(nearest, fit_seconds, seconds, np.concat([index.gallery, probes]))
+    return Timed(nearest, fit_seconds, seconds, np.concat([index.gallery, probes]))
 
 
-def run_self_tuned(training: Stack, test: NDArray[Any]) -> Run:
+def run_self_tuned(training: Stack, test: NDArray[Any]) -> Timed:
     gallery, fit_seconds = timed(lambda: Gallery.fit(training), runs=1)
     answers, seconds = timed(lambda: list(gallery.identifying(test, threshold=math.inf)))
-    return Run(np.array([each.candidates[0].position for each in answers]), fit_seconds, seconds)
+    return Timed(np.array([each.candidates[0].position for each in answers]), fit_seconds, seconds)
 
 
 def timed(work: Callable[[], Any], runs: int = TIMED_RUNS) -> tuple[Any, float]:

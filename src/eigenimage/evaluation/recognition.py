@@ -17,13 +17,13 @@ from .contenders import (
     RAW,
     SELF_TUNED,
     Contender,
-    Run,
+    Timed,
     of_setting,
     raw_pixels,
     run_nearest,
     run_self_tuned,
 )
-from .settings import Plan
+from .settings import Scope
 from .slices import Outcome, nested_neighbours
 from .subset import Subset
 
@@ -37,17 +37,17 @@ class Recognition(NamedTuple):
 
 
 def recognition(
-    subset: Subset, outcomes: list[Outcome], plan: Plan, contenders: list[Contender]
+    subset: Subset, outcomes: list[Outcome], scope: Scope, contenders: list[Contender]
 ) -> Recognition:
     if not subset.splits:
         return Recognition([], [], [], [], None)
     scores, by_k = Scores(subset, outcomes), []
     for k in dict.fromkeys(split.k for split in subset.splits):  # the largest is last
         splits = subset.splits_at(k)
-        swept = [scores.nested(x, splits) for x in plan.methods if x in scores.methods(splits)]
+        swept = [scores.nested(x, splits) for x in scope.methods if x in scores.methods(splits)]
         swept = [_with_times(subset, splits[0], row) for row in swept]
         raw, *given = (
-            _contest(subset, splits, each, plan.ranks)
+            _contest(subset, splits, each, scope.ranks)
             for each in (Contender(RAW, raw_pixels), *contenders)
         )
         runs = [_run(subset, split, run_self_tuned) for split in tracked(splits, len(splits))]
@@ -59,7 +59,7 @@ def recognition(
     return Recognition(table, curves, _peaks_by_r(curves), by_k, leanest)
 
 
-def _run(subset: Subset, split: int, how: Callable[[Stack, NDArray[Any]], Run]) -> Run:
+def _run(subset: Subset, split: int, how: Callable[[Stack, NDArray[Any]], Timed]) -> Timed:
     training, test, _ = subset.splits[split]
     labels = np.asarray(subset.labels)[training]
     found = how(as_stack(subset.images[training]).annotated(labels=labels), subset.images[test])
@@ -97,7 +97,7 @@ def _contest(
 
 
 def _scored_runs(
-    subset: Subset, splits: Sequence[int], runs: list[Run], name: str, numbers: int | None = None
+    subset: Subset, splits: Sequence[int], runs: list[Timed], name: str, numbers: int | None = None
 ) -> Accuracy:
     return replace(
         scored(subset, splits, (run.nearest for run in runs), name, numbers=numbers),

@@ -90,7 +90,7 @@ class Setting:
         return [step for step in steps if step.numbers(shape) <= most] or steps[:1]
 
 
-class Plan(NamedTuple):
+class Scope(NamedTuple):
     """What to sweep."""
 
     methods: Sequence[str]
@@ -101,27 +101,27 @@ class Plan(NamedTuple):
     """Whether, with no `joins`, to add each of `EVERY_R` that has an exact and quick fit."""
 
 
-def largest_settings(shape: Shape, training: int, ratio: float, plan: Plan) -> Iterator[Setting]:
+def largest_settings(shape: Shape, training: int, ratio: float, scope: Scope) -> Iterator[Setting]:
     """One setting for each fit: large enough to be sliced to `ratio`, and to recognise by."""
-    if {"eigenimage", "glram"} & {*plan.methods}:
+    if {"eigenimage", "glram"} & {*scope.methods}:
         yield Setting("eigenimage", shape[1:3])
-    for setting in _one_sided(shape, training, plan):
-        if setting.method in plan.methods:
+    for setting in _one_sided(shape, training, scope):
+        if setting.method in scope.methods:
             ranks = np.arange(1, setting.ranks[-1] + 1)
             to_store = int(np.sum(setting.sliced(1, ranks).ratio(shape) >= ratio))
-            to_recognise = setting.recognition_steps(shape, plan.ranks)[-1].ranks[-1]
+            to_recognise = setting.recognition_steps(shape, scope.ranks)[-1].ranks[-1]
             yield setting.sliced(1, max(to_store, to_recognise))
 
 
-def _one_sided(shape: Shape, training: int, plan: Plan) -> Iterator[Setting]:
+def _one_sided(shape: Shape, training: int, scope: Scope) -> Iterator[Setting]:
     """The methods whose last step is one PCA, each at the most components that it can give."""
     (h, w), planes = shape[1:3], training * math.prod(shape[3:])
     yield Setting("eigenfaces", (min(training, math.prod(shape[1:])),))
     for direction, side, other in (("rows", h, w), ("columns", w, h)):
         most = {r: min(planes * math.ceil(side / r), r * other) for r in range(1, side + 1)}
         yield Setting("2dpca", (most[1],), direction)
-        more = [r for r in EVERY_R if plan.every_r and r < side and most[r] <= EXACT_SIDE]
-        for r in sorted({min(r, side) for r in plan.joins} or {*_quick_joins(side, most), *more}):
+        more = [r for r in EVERY_R if scope.every_r and r < side and most[r] <= EXACT_SIDE]
+        for r in sorted({min(r, side) for r in scope.joins} or {*_quick_joins(side, most), *more}):
             yield Setting("e2dpca", (most[r],), direction, r)
     for p, q in dict.fromkeys((math.ceil(h / part), math.ceil(w / part)) for part in (2, 3, 4)):
         yield Setting("twostage", (p, q, min(planes, p * q)))

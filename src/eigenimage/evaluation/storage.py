@@ -39,11 +39,11 @@ class Storage:
 
 
 def best_storage(
-    sample: Subset, outcomes: Iterable[Outcome], targets: Iterable[float]
+    subset: Subset, outcomes: Iterable[Outcome], targets: Iterable[float]
 ) -> list[Storage]:
     """For each target ratio, a row for each method that can reach it."""
-    shape = sample.images.shape
-    fitted, held_out = _mean_errors(sample, outcomes)
+    shape = subset.images.shape
+    fitted, held_out = _mean_errors(subset, outcomes)
     ratios = {largest: _ratios(largest, shape) for largest in fitted}
     rows = []
     for target in targets:
@@ -55,19 +55,19 @@ def best_storage(
                 setting = largest.sliced(p + 1, q + 1)
                 sizes = setting.numbers(shape), setting.ratio(shape)
                 both = errors[p, q], held_out[largest][p, q]
-                psnrs = (decibels(error, sample.data_range) for error in both)
+                psnrs = (decibels(error, subset.data_range) for error in both)
                 found[setting.method].append(Storage(target, setting, *sizes, *psnrs))
         rows += [max(found[name], key=_merit) for name in METHODS if name in found]
     return rows
 
 
 def storage_curves(
-    sample: Subset, outcomes: Iterable[Outcome], targets: list[float]
+    subset: Subset, outcomes: Iterable[Outcome], targets: list[float]
 ) -> list[Storage]:
     """The best at the targets, and twice for each doubling up to one number an image."""
-    steps = range(int(2 * math.log2(sample.images[0].size / min(targets))) + 1)
+    steps = range(int(2 * math.log2(subset.images[0].size / min(targets))) + 1)
     ladder = sorted({*targets, *(min(targets) * 2 ** (step / 2) for step in steps)})
-    return list({row.setting: row for row in best_storage(sample, outcomes, ladder)}.values())
+    return list({row.setting: row for row in best_storage(subset, outcomes, ladder)}.values())
 
 
 def _merit(row: Storage) -> tuple[float, float]:
@@ -75,7 +75,7 @@ def _merit(row: Storage) -> tuple[float, float]:
 
 
 def _mean_errors(
-    sample: Subset, outcomes: Iterable[Outcome]
+    subset: Subset, outcomes: Iterable[Outcome]
 ) -> tuple[dict[Setting, Floats], dict[Setting, Floats]]:
     """Each fit's mean squared errors: on the fitted images, and pooled over the folds."""
     fitted, sums, pixels = {}, dict[Setting, Any](), dict[Setting, int]()
@@ -83,9 +83,9 @@ def _mean_errors(
         if errors is None:
             continue
         if fold is None:
-            fitted[setting] = errors / sample.images.size
+            fitted[setting] = errors / subset.images.size
         else:
-            size = len(sample.folds[fold].test) * math.prod(sample.images.shape[1:])
+            size = len(subset.folds[fold].test) * math.prod(subset.images.shape[1:])
             sums[setting] = sums.get(setting, 0) + errors
             pixels[setting] = pixels.get(setting, 0) + size
     return fitted, {setting: sums[setting] / pixels[setting] for setting in sums}

@@ -9,7 +9,7 @@ from typing import TypeVar
 from ..core.progress import tracked
 from ..core.threads import stream_threads
 from .accuracy import Scores
-from .settings import Plan, Setting, largest_settings
+from .settings import Scope, Setting, largest_settings
 from .slices import Job, Outcome, run
 from .storage import best_storage
 from .subset import Subset
@@ -26,15 +26,15 @@ def each(function: Callable[[T], U], items: Sequence[T]) -> list[U]:
         return list(tracked(results, len(items)))
 
 
-def sweep(subset: Subset, targets: list[float], plan: Plan) -> list[Outcome]:
-    work = partial(run, subset, plan.ranks)
-    outcomes = each(work, _sliced_jobs(subset, min(targets), plan))
-    if "glram" in plan.methods:
+def sweep(subset: Subset, targets: list[float], scope: Scope) -> list[Outcome]:
+    work = partial(run, subset, scope.ranks)
+    outcomes = each(work, _sliced_jobs(subset, min(targets), scope))
+    if "glram" in scope.methods:
         outcomes += each(work, _glram_jobs(subset, outcomes, targets))
-    return [outcome for outcome in outcomes if outcome.job.setting.method in plan.methods]
+    return [outcome for outcome in outcomes if outcome.job.setting.method in scope.methods]
 
 
-def _sliced_jobs(subset: Subset, ratio: float, plan: Plan) -> list[Job]:
+def _sliced_jobs(subset: Subset, ratio: float, scope: Scope) -> list[Job]:
     """Folds and splits of the same number have the same training images, and share a fit."""
     shape, jobs = subset.images.shape, []
     for k in dict.fromkeys(split.k for split in subset.splits or subset.folds):
@@ -42,7 +42,7 @@ def _sliced_jobs(subset: Subset, ratio: float, plan: Plan) -> list[Job]:
         fewest = min(len(part.training) for part in parts)
         uses = [*zip_longest(range(len(subset.folds)), subset.splits_at(k))]
         uses += [(None, None)] if subset.folds else []
-        settings = largest_settings(shape, fewest, ratio if subset.folds else math.inf, plan)
+        settings = largest_settings(shape, fewest, ratio if subset.folds else math.inf, scope)
         jobs += [Job(setting, *use) for setting in settings for use in uses]
     return jobs
 

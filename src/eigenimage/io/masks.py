@@ -14,14 +14,14 @@ from ..core.preparation import Preparation
 from ..core.sizes import size_text
 from ..core.sources import Repeated
 from ..core.stack import Stack
-from .layout import Layout
+from .hints import Hints
 from .paths import StrPath, as_path
 from .reading import open_stack
 
 
 def masked(stack: Stack, mask: StrPath | ArrayLike) -> Stack:
     if isinstance(mask, str | os.PathLike):
-        valid = open_stack(mask, Layout(axes="hw") if _is_plane(mask) else Layout())
+        valid = open_stack(mask, Hints(axes="hw") if _is_plane(mask) else Hints())
     else:
         given = np.asarray(mask)
         valid = as_stack(

@@ -8,8 +8,8 @@ from pathlib import Path
 from ..core.blocks import prepare
 from ..core.stack import Stack
 from .checks import blame, check_stack
+from .hints import Hints, arrange
 from .joining import joined
-from .layout import Layout, arrange
 from .listing import Archive, Folder, Store, expand, folder_labels, image_files, is_zarr, walk
 from .paths import StrPath, as_path
 from .pictures import decode
@@ -25,7 +25,7 @@ from .registry import (
 from .stamps import Guarded, Stamps
 
 
-def open_stack(path: StrPath, layout: Layout) -> Stack:
+def open_stack(path: StrPath, hints: Hints) -> Stack:
     """Open a file, a folder or a glob of any format but our own."""
     place = as_path(path).absolute()
     if not place.exists() and not glob.has_magic(str(path)):
@@ -36,21 +36,21 @@ def open_stack(path: StrPath, layout: Layout) -> Stack:
             root, names = expand(place)
             if not names:
                 raise ValueError("no file matches it.")
-            return open_many(Folder(root), image_files(Folder(root), names), layout)
+            return open_many(Folder(root), image_files(Folder(root), names), hints)
         if kind == "folder":
             links: list[Path] = []
             names = image_files(Folder(place), walk(str(place), links))
-            return open_many(Folder(place), names, layout, [place, *links])
+            return open_many(Folder(place), names, hints, [place, *links])
         stamps = Stamps([place] if place.is_file() else [])
         if kind == "zip":
             archive = Archive(place)
-            stack = open_many(archive, image_files(archive, archive.entries), layout, [place])
+            stack = open_many(archive, image_files(archive, archive.entries), hints, [place])
         elif kind == "picture":
-            layout.refuse_array_options()
+            hints.refuse_array_options()
             frames = decode(place.read_bytes())
-            stack = arrange(frames, layout, "nhwc"[: frames.ndim])
+            stack = arrange(frames, hints, "nhwc"[: frames.ndim])
         else:
-            stack = module(kind).open_stack(place, layout)
+            stack = module(kind).open_stack(place, hints)
         check_stack(stack.shape)
     facts = stack.metadata
     if len(stack) == 1 and facts.names is None and kind in ("picture", "tiff", "dicom"):
@@ -89,30 +89,30 @@ def kind_of(path: Path) -> str:
     )
 
 
-def open_many(store: Store, names: list[str], layout: Layout, inputs: Sequence[Path] = ()) -> Stack:
+def open_many(store: Store, names: list[str], hints: Hints, inputs: Sequence[Path] = ()) -> Stack:
     """The images of these files, one after another. `inputs` stand for the files, if given."""
     from .collection import open_pictures
 
-    if (stack := open_pictures(store, names, layout.preparation)) is not None:
-        layout.refuse_array_options()
+    if (stack := open_pictures(store, names, hints.preparation)) is not None:
+        hints.refuse_array_options()
     elif isinstance(store, Archive):
         raise ValueError(f"{names[0]} in it is no single picture. Unpack the archive first.")
     else:
-        stack = _open_recording(store.root, names, layout)
+        stack = _open_recording(store.root, names, hints)
     files = [*(inputs or (store.root / name for name in names)), *stack.metadata.files]
     return stack.annotated(files=tuple(dict.fromkeys(files)))
 
 
-def _open_recording(root: Path, names: list[str], layout: Layout) -> Stack:
+def _open_recording(root: Path, names: list[str], hints: Hints) -> Stack:
     if kind_of(root / names[0]) == "dicom":
-        series: Stack = module("dicom").open_series(root, names, layout)
+        series: Stack = module("dicom").open_series(root, names, hints)
         return series
     parts: dict[str, Stack] = {}
     covered: set[Path] = set()
     for name in names:
         if root / name not in covered:  # as one file of an OME set opens them all
-            parts[name] = prepare(open_stack(root / name, layout), layout.preparation)
+            parts[name] = prepare(open_stack(root / name, hints), hints.preparation)
             covered.update(parts[name].metadata.files)
     stack = joined(parts, folder_labels(list(parts)))
-    is_tiff = kind_of(root / names[0]) == "tiff" and not layout.axes
+    is_tiff = kind_of(root / names[0]) == "tiff" and not hints.axes
     return module("tiff").with_volumes(stack, root / names[0]) if is_tiff else stack

@@ -36,15 +36,34 @@ def write_stack(
 ) -> None:
     """Write a stack, whole or not at all, in the format that the suffix of `path` names.
 
-    Args:
-        path: a .tif, .ome.tif, .mrc, .mrcs, .nii, .npy, .h5, .zarr or .ome.zarr file; a folder (no
-            suffix, or a closing slash); or, for a stack of one, a picture such as a .png.
-        images: an array or a lazy stack, shaped (n, h, w) or (n, h, w, c).
-        like: the stack that lends its names, labels, axes and sizes; `images` by default.
-            Picture files, which hold no floats, take its dtype too.
-        dtype: round and clip to this dtype.
-        overwrite: replace an existing output. An input is never replaced.
-        inputs: further files that the output must not replace.
+    Parameters
+    ----------
+    path : path
+        A .tif, .ome.tif, .mrc, .mrcs, .nii, .npy, .h5, .zarr or .ome.zarr file; a folder, which has
+        no suffix or a closing slash; or, for a stack of one, a picture such as a .png.
+    images : stack of shape (n, h, w) or (n, h, w, c)
+        An array, or a lazy stack, which is streamed.
+    like : Stack, optional
+        Lends its names, labels, axes and sizes, in place of those of `images`. Picture files,
+        which hold no floats, take its dtype too.
+    dtype : dtype, optional
+        Round and clip to this.
+    overwrite : bool, default=False
+        Replace an existing output. An input is never replaced.
+    inputs : list of path, optional
+        Further files that the output must not replace.
+
+    References
+    ----------
+    What each format keeps is in docs/files.md.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from eigenimage import read_stack, write_stack
+    >>> write_stack("rounded.tif", np.full((5, 8, 8), 300.7), dtype="uint8")
+    >>> int(read_stack("rounded.tif")[0].max())
+    255
     """
     stack = as_stack(images)
     if isinstance(images, np.ndarray) and stack.metadata.missing:

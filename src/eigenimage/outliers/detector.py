@@ -23,6 +23,7 @@ from .features import KINDS, Floats, peaks, summed_squares
 
 DEFAULT_RATE = 0.01
 FEWEST_IMAGES, MOST_IMAGES, SAMPLE_PIXELS = 10, 1000, 2**23
+"""Fitting needs two images a fold, and holds a sample of at most these images and pixels."""
 FOLDS = 5
 MOST_COMPONENTS, IMAGES_A_COMPONENT = 32, 4
 """Enough for a pixel of jitter and changes of light. More would begin to learn the defects."""
@@ -33,6 +34,7 @@ PIECE = 2**17
 ABOVE_NOISE = 1.5
 """Times the last component's spread. Weaker ones are as large only in the images fitted."""
 USUAL_SIGMAS = 4
+"""In the picture, what a component has beyond this counts as part of the defect."""
 
 
 class Subspace(NamedTuple):
@@ -44,9 +46,8 @@ class Subspace(NamedTuple):
     """Of the leading components."""
 
     @classmethod
-    def of(cls, images: Floats, rank: int) -> "Subspace":
+    def of(cls, images: Floats, rank: int, unit: float) -> "Subspace":
         mean = images.mean(axis=0, dtype=float)
-        unit = max(float(np.abs(image - mean).max()) for image in images[:FEWEST_IMAGES]) or 1.0
         rows = np.empty((len(images), 1, mean.size), np.float32)
         for row, image in zip(rows, images, strict=True):  # so that no float64 copy is held
             row[0] = (image - mean).ravel() / unit
@@ -109,7 +110,9 @@ class Detector:
         count = len(images)
         rank = max(1, min(MOST_COMPONENTS, min(count, images[0].size) // IMAGES_A_COMPONENT))
         folds = [np.arange(count) % FOLDS == fold for fold in range(FOLDS)]
-        parts = [Subspace.of(images[~fold], rank).split(images[fold]) for fold in folds]
+        # One unit for all the folds and the last fit, whose residuals share their weights.
+        unit = float(np.max(images.max(axis=0).astype(float) - images.min(axis=0))) / 2 or 1.0
+        parts = [Subspace.of(images[~fold], rank, unit).split(images[fold]) for fold in folds]
         by_fold, by_pixel = _weights([np.square(own).sum(axis=0) for own, _ in parts], folds)
         sums_by_fold, by_sum = _weights(
             map_threads(lambda i: summed_squares(parts[i][0] * by_fold[i]), range(FOLDS)), folds
@@ -120,7 +123,7 @@ class Detector:
         del parts[:], sums_by_fold  # room for the last fit
         low, middles, high = np.quantile(measures, [0.16, 0.5, 0.84], axis=0)
         spreads = np.maximum(high - middles, (high - low) / 2) + 1e-3 * middles + 1e-6
-        found = cls(Subspace.of(images, rank), (by_pixel, by_sum), middles, spreads, 0, {})
+        found = cls(Subspace.of(images, rank, unit), (by_pixel, by_sum), middles, spreads, 0, {})
         scores = found._scores(measures)
         held_out = dict(zip(rows.tolist(), scores.tolist(), strict=True))
         return replace(found, threshold=_upper_quantile(scores, rate), held_out=held_out)
@@ -191,5 +194,6 @@ def _upper_quantile(scores: Floats, rate: float) -> float:
     count = max(3, len(scores) // 8)
     if beyond >= min(count, 8):
         return float(np.interp(beyond - 1, np.arange(len(scores)), scores))
-    excess = scores[:count].mean() - scores[count]
-    return float(scores[count] + excess * math.log((count + 1) / beyond))
+    # The predictive quantile, which allows for the tail's scale being known from so few scores.
+    excess = np.sum(scores[:count] - scores[count])
+    return float(scores[count] + excess * (((count + 1) / beyond) ** (1 / count) - 1))

@@ -21,7 +21,7 @@ FEWEST_MEMBERS, FEWEST_STRANGERS, FEWEST_LABELS = 3, 20, 5
 """Held-out images of members; or, with none, of strangers, and their labels."""
 COSINE_POWER = 1.2
 """The next labels' weight. Above 1, a probe must be nearer where labels crowd."""
-BOLDNESS, FEW_ALONE = 1.4, 70
+RATE_FACTOR, FEW_ALONE = 1.4, 70
 """Times the rate, as members' limits turn some strangers away. With no members, it is halved at so
 many labels."""
 MOST_MEMBERS = 0.85
@@ -31,8 +31,8 @@ ALIKE, FEWEST_ALIKE, LABELS_A_PAIR = 0.6, 3, 5
 USUAL_VARIATION, STEEPNESS, WIDENINGS = 0.38, 1.3, (0.8, 2.3)
 """Where members' edges vary by less than this share of their energy, strangers lie further off,
 and the reach may be that power of as many times the median member's, within these limits."""
-OWN_MARGIN, OWN_DOUBT = 0.6, 5
-"""Over a label's median log reach: the first, and the second over its held-out images."""
+OWN_MARGIN, OWN_ERROR = 0.6, 5
+"""A label's limit is its median log reach, plus the first, plus the second over its images."""
 FADING, CROWDING = 0.012, 0.1
 """The logarithm of the limit grows by this times (labels − 1)², and loses that from two labels."""
 NARROW, FAR_APART = 0.35, 3
@@ -91,8 +91,8 @@ def calibrate(
     score = strict = reach = farthest = math.inf
     pairs: list[tuple[int, int]] = []
     if next_labels(labels) and len(strangers.own) >= FEWEST_MEMBERS:
-        bold = min(0.5, rate * (BOLDNESS if has_members else labels / (labels + FEW_ALONE)))
-        score, strict, pairs = _by_strangers(strangers, power, labels, bold)
+        allowed = min(0.5, rate * (RATE_FACTOR if has_members else labels / (labels + FEW_ALONE)))
+        score, strict, pairs = _by_strangers(strangers, power, labels, allowed)
         farthest = float(np.median(_log(strangers.distances[:, 0])))
     typical = members if has_members else strangers
     if has_members:
@@ -161,7 +161,7 @@ def _by_own_members(members: Answers, labels: int, rate: float) -> Floats:
     """Each label's own limit on the reach, which is tight if its images vary little."""
     logs, counts = _log(members.reach), np.bincount(members.own, minlength=labels)
     ordered, starts = np.append(logs[np.lexsort((logs, members.own))], 0), counts.cumsum() - counts
-    limits = ordered[starts + counts // 2] + OWN_MARGIN + OWN_DOUBT / counts.clip(1)
+    limits = ordered[starts + counts // 2] + OWN_MARGIN + OWN_ERROR / counts.clip(1)
     return np.where(counts >= FEWEST_MEMBERS, limits + math.log(rate / DEFAULT_RATE) / 4, np.inf)
 
 

@@ -10,8 +10,10 @@ from ..core.arrays import Floats
 from .search import Indices
 
 FOLDS, FEWEST_FOLDS, FEW_LABELS = 10, 5, 16
+"""With up to FEW_LABELS, each label is a fold."""
 ENOUGH_LABELS = 2000
 PROBES_A_FOLD = 200
+"""These two bound the time that a large gallery's calibration takes."""
 NEXT_LABELS = 3
 """A probe is judged beside so many labels after its nearest."""
 
@@ -49,7 +51,7 @@ class Answers(NamedTuple):
         return Answers(*map(np.concat, zip(*both, strict=True)))
 
 
-Search: TypeAlias = Callable[[Indices, Indices, int], Matches]
+Searcher: TypeAlias = Callable[[Indices, Indices, int], Matches]
 """Given the rows of a smaller gallery and of probes, find each probe's k nearest labels."""
 
 
@@ -58,7 +60,7 @@ def next_labels(labels: int) -> int:
     return int(np.clip(labels - 2, 0, NEXT_LABELS))
 
 
-def hold_out(search: Search, codes: Indices) -> tuple[Answers, Answers]:
+def hold_out(search: Searcher, codes: Indices) -> tuple[Answers, Answers]:
     """The answers for members and for strangers, each from a gallery without it."""
     rng, labels, sizes = np.random.default_rng(0), int(codes.max()) + 1, np.bincount(codes)
     # Two labels in one fold are never compared, so few labels get a fold each.

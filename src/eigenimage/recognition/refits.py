@@ -18,7 +18,7 @@ from .folds import Answers, Matches, hold_out
 from .search import Indices
 from .spaces import Space, plain_matches
 
-Learner: TypeAlias = Callable[[Stack, NDArray[Any]], Space]
+SpaceLearner: TypeAlias = Callable[[Stack, NDArray[Any]], Space]
 """Fits a method to images and their labels."""
 
 
@@ -30,7 +30,7 @@ class Refits:
         """The gallery's first rows, to which the method was fitted."""
 
     @classmethod
-    def of(cls, learn: Learner, stack: Stack, labels: NDArray[Any]) -> "Refits":
+    def of(cls, learn: SpaceLearner, stack: Stack, labels: NDArray[Any]) -> "Refits":
         if stack.source.is_resident:  # its owner may change it meanwhile
             stack = chosen(stack, np.arange(len(stack)))
         codes = np.unique(labels, return_inverse=True)[1]
@@ -59,7 +59,7 @@ class Refits:
 
 
 def _search(
-    learn: Learner,
+    learn: SpaceLearner,
     stack: Stack,
     labels: NDArray[Any],
     codes: Indices,
@@ -71,7 +71,7 @@ def _search(
     return plain_matches(space.points(stack), codes, space.distance, known, probes, k)
 
 
-def _refitted(learn: Learner, stack: Stack, labels: NDArray[Any], known: Indices) -> Space:
+def _refitted(learn: SpaceLearner, stack: Stack, labels: NDArray[Any], known: Indices) -> Space:
     # The method's settings may call for every label, or even for every image.
     for rows in (known, np.union1d(known, np.unique(labels, return_index=True)[1])):
         with suppress(ValueError):

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..core.arrays import Floats
 from ..core.stack import Stack
-from .maps import maps_of
+from .descriptors import descriptors_of
 from .search import Index, Indices, Neighbours
 
 NEIGHBOURS = 12
@@ -15,7 +15,7 @@ shift stay under it, and new shots of one face mostly do not."""
 
 def thumbnails(stack: Stack) -> Floats:
     """Of about 16 × 16 and unit length about their mean, whatever their brightness and contrast."""
-    small = maps_of(stack, with_edges=False)["pixels"]
+    small = descriptors_of(stack, with_edges=False)["pixels"]
     small -= small.mean(axis=1, keepdims=True)
     lengths = np.linalg.norm(small, axis=1, keepdims=True)
     return np.asarray(small / np.where(lengths, lengths, 1), np.float32)

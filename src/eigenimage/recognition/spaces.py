@@ -23,22 +23,24 @@ from ..core.sizes import pieces, spans
 from ..core.stack import Stack
 from ..core.threads import map_threads
 from .calibration import USUAL_VARIATION
+from .descriptors import Descriptors, descriptors_of
 from .distances import Distance
 from .features import Features
-from .folds import Matches, Search
+from .folds import Matches, Searcher
 from .forgetting import forget
-from .maps import Maps, maps_of
 from .search import Index, Indices
 from .tuning import Settings, tune
-from .whitening import Singles, Whitening, fit_whitening
+from .wccn import Singles, Wccn, fit_wccn
 
 Descriptions: TypeAlias = dict[str, Pixels]
 """Named arrays, each with a row for each image."""
 
 MOST_AXES = 512
+"""The principal axes that are kept, which sets the cost of a search."""
 AXES_SAMPLE = 2000
 """The most images that the principal axes are estimated from."""
 VARIATION_SAMPLE = 500
+"""The most images that their variation is measured on."""
 
 
 class Placed(NamedTuple):
@@ -82,7 +84,7 @@ class MethodSpace:
         points = np.ascontiguousarray(np.moveaxis(matrices, axis, -1))
         return replace(self, basis=basis), {"points": points, "outside": outside}
 
-    def searcher(self, descriptions: Descriptions, codes: Indices) -> Search:
+    def searcher(self, descriptions: Descriptions, codes: Indices) -> Searcher:
         return partial(plain_matches, descriptions["points"], codes, self.distance)
 
     def levels(self, descriptions: Descriptions) -> Floats:
@@ -113,63 +115,63 @@ class MethodSpace:
 
 @dataclass(frozen=True, eq=False)
 class TunedSpace:
-    """Weighted maps, on their principal axes, whitened: all refitted when the gallery changes."""
+    """Weighted descriptors, after PCA and WCCN, which are refitted when the gallery changes."""
 
     settings: Settings
     mean: Floats
     axes: Singles
-    whitening: Whitening
+    wccn: Wccn
     distance: ClassVar[Distance] = "cosine"
 
-    describe = staticmethod(maps_of)
+    describe = staticmethod(descriptors_of)
 
     @classmethod
-    def refitted(cls, maps: Maps, codes: Indices) -> Self:
-        settings = tune(maps, codes)
+    def refitted(cls, descriptors: Descriptors, codes: Indices) -> Self:
+        settings = tune(descriptors, codes)
         rows = np.random.default_rng(0).permutation(len(codes))[:AXES_SAMPLE]
-        sample = _weighted(maps, settings, rows)
+        sample = _weighted(descriptors, settings, rows)
         mean = sample.mean(axis=0)
         rank = max(1, min(MOST_AXES, len(sample) - 1, len(mean)))
         basis = eigenfaces(as_stack((sample - mean).astype(np.float32)[:, None]), rank)
         axes = np.asarray(basis.right, np.float32)
-        points = _on_axes(maps, settings, mean, axes).points
-        return cls(settings, mean, axes, fit_whitening(points, codes, settings.shrinkage))
+        points = _on_axes(descriptors, settings, mean, axes).points
+        return cls(settings, mean, axes, fit_wccn(points, codes, settings.shrinkage))
 
-    def place(self, maps: Maps) -> Placed:
-        points, outside = _on_axes(maps, self.settings, self.mean, self.axes)
-        return Placed(self.whitening(points), outside)
+    def place(self, descriptors: Descriptors) -> Placed:
+        points, outside = _on_axes(descriptors, self.settings, self.mean, self.axes)
+        return Placed(self.wccn(points), outside)
 
     def points(self, stack: Stack) -> Pixels:
-        return self.place(maps_of(stack)).points
+        return self.place(descriptors_of(stack)).points
 
     def exact_points(self, stack: Stack) -> Pixels:
         """By float64, so that no image's last digits depend on those beside it."""
-        vectors = _weighted(maps_of(stack), self.settings, slice(None)) - self.mean
-        return self.whitening(vectors @ self.axes)
+        vectors = _weighted(descriptors_of(stack), self.settings, slice(None)) - self.mean
+        return self.wccn(vectors @ self.axes)
 
-    def keeping(self, maps: Maps, rows: Indices) -> tuple[Self, Maps]:
-        return self, {name: values[rows] for name, values in maps.items()}
+    def keeping(self, descriptors: Descriptors, rows: Indices) -> tuple[Self, Descriptors]:
+        return self, {name: values[rows] for name, values in descriptors.items()}
 
-    def searcher(self, maps: Maps, codes: Indices) -> Search:
-        points = _on_axes(maps, self.settings, self.mean, self.axes).points
+    def searcher(self, descriptors: Descriptors, codes: Indices) -> Searcher:
+        points = _on_axes(descriptors, self.settings, self.mean, self.axes).points
 
         def search(known: Indices, probes: Indices, k: int) -> Matches:
-            # A whitening that had seen these images would make members nearer than they are.
+            # A normalisation that had seen these images would make members nearer than they are.
             own = _numbered(codes[known])
-            whiten = fit_whitening(points[known], own, self.settings.shrinkage)
+            whiten = fit_wccn(points[known], own, self.settings.shrinkage)
             index = Index(whiten(points[known]), self.distance)
             return match(index, own, whiten(points[probes]), np.zeros(len(probes)), k)[0]
 
         return search
 
-    def levels(self, maps: Maps) -> Floats:
+    def levels(self, descriptors: Descriptors) -> Floats:
         """Each image's mean pixel."""
-        return np.asarray(maps["pixels"].mean(axis=1))
+        return np.asarray(descriptors["pixels"].mean(axis=1))
 
-    def variation(self, maps: Maps, codes: Indices) -> float:
+    def variation(self, descriptors: Descriptors, codes: Indices) -> float:
         """How much an image's edges differ from the nearest of its label's, over their energy."""
         rows = np.argsort(codes, kind="stable")[:VARIATION_SAMPLE]
-        edges, own = maps["fine_edges"][rows].astype(np.float32), codes[rows]
+        edges, own = descriptors["fine_edges"][rows].astype(np.float32), codes[rows]
         edges -= edges.mean(axis=1, keepdims=True)
         energies = np.vecdot(edges, edges)
         gaps = energies[:, None] + energies - 2 * edges @ edges.T
@@ -205,7 +207,7 @@ class FeatureSpace:
     def keeping(self, descriptions: Descriptions, rows: Indices) -> tuple[Self, Descriptions]:
         return self, {name: values[rows] for name, values in descriptions.items()}
 
-    def searcher(self, descriptions: Descriptions, codes: Indices) -> Search:
+    def searcher(self, descriptions: Descriptions, codes: Indices) -> Searcher:
         return partial(plain_matches, descriptions["points"], codes, self.distance)
 
     def levels(self, descriptions: Descriptions) -> Floats:
@@ -255,15 +257,17 @@ def squared_lengths(points: Array) -> Floats:
     return to_host(squares).astype(np.float64)
 
 
-def _weighted(maps: Maps, settings: Settings, rows: Indices | slice) -> Floats:
-    return np.hstack([weight * maps[name][rows] for name, weight in settings.weights.items()])
+def _weighted(descriptors: Descriptors, settings: Settings, rows: Indices | slice) -> Floats:
+    return np.hstack(
+        [weight * descriptors[name][rows] for name, weight in settings.weights.items()]
+    )
 
 
-def _on_axes(maps: Maps, settings: Settings, mean: Floats, axes: Singles) -> Placed:
+def _on_axes(descriptors: Descriptors, settings: Settings, mean: Floats, axes: Singles) -> Placed:
     def place(span: slice) -> Placed:
-        vectors = (_weighted(maps, settings, span) - mean).astype(np.float32)
+        vectors = (_weighted(descriptors, settings, span) - mean).astype(np.float32)
         points = vectors @ axes
         return Placed(points, squared_lengths(vectors) - squared_lengths(points))
 
-    blocks = map_threads(place, spans(len(maps["pixels"]), 512))
+    blocks = map_threads(place, spans(len(descriptors["pixels"]), 512))
     return Placed(*map(np.concatenate, zip(*blocks, strict=True)))

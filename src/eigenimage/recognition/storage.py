@@ -16,10 +16,10 @@ from .gallery import Gallery
 from .refits import Refits
 from .spaces import MethodSpace, Placed, Space, TunedSpace
 from .tuning import Settings
-from .whitening import Whitening
+from .wccn import Wccn
 
 KIND = "gallery"
-MAPS = ("pixels", "coarse_edges", "fine_edges")
+DESCRIPTORS = ("pixels", "coarse_edges", "fine_edges")
 ROLES = ("members", "strangers")
 
 
@@ -82,7 +82,7 @@ def _stored(space: Space) -> tuple[dict[str, Any], list[Member]]:
         return meta, list(basis_members(space.basis, "basis/"))
     if not isinstance(space, TunedSpace):
         raise ValueError("A gallery file cannot hold a method of your own. Pickle the recogniser.")
-    centre, matrix, anchor = space.whitening
+    centre, matrix, anchor = space.wccn
     return (
         {"tuned": space.settings._asdict(), "anchor": anchor},
         [("mean", space.mean), ("axes", space.axes), ("centre", centre), ("whitening", matrix)],
@@ -93,8 +93,8 @@ def _read_space(box: Container) -> Space:
     meta = box.meta
     if "basis" in meta:
         return MethodSpace(read_basis(box, meta["basis"], "basis/"), meta["distance"])
-    whitening = Whitening(box["centre"], box["whitening"], float(meta["anchor"]))
-    return TunedSpace(Settings(**meta["tuned"]), box["mean"], box["axes"], whitening)
+    wccn = Wccn(box["centre"], box["whitening"], float(meta["anchor"]))
+    return TunedSpace(Settings(**meta["tuned"]), box["mean"], box["axes"], wccn)
 
 
 def _read_refits(box: Container) -> Refits | None:
@@ -108,7 +108,7 @@ def _read_gallery(box: Container) -> Gallery:
     meta, space = box.meta, _read_space(box)
     labels, placed = box["labels"], Placed(box["points"], box["outside"])
     is_tuned = isinstance(space, TunedSpace)
-    descriptions = {name: box[name] for name in MAPS} if is_tuned else placed._asdict()
+    descriptions = {name: box[name] for name in DESCRIPTORS} if is_tuned else placed._asdict()
     if len(set(map(len, [labels, meta["names"], *placed, *descriptions.values()]))) > 1:
         raise TypeError("its arrays differ in length")
     gallery = Gallery(

@@ -1,4 +1,4 @@
-"""Choose which maps to compare, and how hard to whiten them, on the training images alone."""
+"""Choose which descriptors to compare, and WCCN's shrinkage, on the training images alone."""
 
 from typing import NamedTuple
 
@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from ..core.arrays import Floats
 from ..core.spectrum import leading
 from ..core.threads import map_threads
-from .maps import Maps
+from .descriptors import Descriptors
 from .search import Indices
-from .whitening import anchor, less_label_means, ridge
+from .wccn import anchor, less_label_means, ridge
 
 MIXES = (("pixels", "coarse_edges", "fine_edges"), ("coarse_edges",), ("fine_edges",), ("pixels",))
 SHRINKAGES = (1e-3, 1e-4, 1e-2, 1e-1)
@@ -23,20 +23,20 @@ TWINS, FEWEST_BESIDE_TWINS = 0.8, 4
 
 class Settings(NamedTuple):
     weights: dict[str, float]
-    """The maps to compare, each with the factor that gives it unit total variance."""
+    """The descriptors to compare, each with the factor that gives it unit total variance."""
     shrinkage: float
 
 
-def tune(maps: Maps, codes: Indices) -> Settings:
+def tune(descriptors: Descriptors, codes: Indices) -> Settings:
     """The settings under which images, left out one at a time, best find their own label."""
-    rows = _sample(maps, codes)
+    rows = _sample(descriptors, codes)
     codes = np.unique(codes[rows], return_inverse=True)[1]
-    products = {name: _products(values[rows]) for name, values in maps.items()}
-    variances = {name: np.trace(products[name]) / len(rows) for name in maps}
+    products = {name: _products(values[rows]) for name, values in descriptors.items()}
+    variances = {name: np.trace(products[name]) / len(rows) for name in descriptors}
     mixes = [
         {name: float(variances[name] ** -0.5) for name in mix if variances[name]} for mix in MIXES
     ]
-    mixes = [mix for mix in mixes if mix] or [dict.fromkeys(maps, 1.0)]
+    mixes = [mix for mix in mixes if mix] or [dict.fromkeys(descriptors, 1.0)]
     if not 1 < codes.max() + 1 < len(codes):
         return Settings(mixes[0], SHRINKAGES[0])
 
@@ -105,7 +105,7 @@ def _products(values: Floats) -> Floats:
     return np.asarray(shifted @ shifted.T)
 
 
-def _sample(maps: Maps, codes: Indices) -> Indices:
+def _sample(descriptors: Descriptors, codes: Indices) -> Indices:
     """Up to SAMPLE images, several of each label. A copy would be found too easily to be of use."""
     shuffled = np.random.default_rng(0).permutation(len(codes))
     sizes = np.bincount(codes)
@@ -115,5 +115,5 @@ def _sample(maps: Maps, codes: Indices) -> Indices:
     taken = np.zeros_like(sizes)
     for row in order:
         if taken[codes[row]] < each and len(chosen) < SAMPLE:
-            taken[codes[row]] += chosen.setdefault(maps["pixels"][row].tobytes(), row) == row
+            taken[codes[row]] += chosen.setdefault(descriptors["pixels"][row].tobytes(), row) == row
     return np.array(list(chosen.values()))

@@ -68,6 +68,10 @@ def write_report(
     overwrite : bool, default=False
         Replace an existing file. An input is never replaced.
 
+    References
+    ----------
+    The tables are explained in docs/choosing.md.
+
     Examples
     --------
     >>> from sklearn.datasets import load_digits

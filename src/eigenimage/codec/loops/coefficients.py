@@ -1,7 +1,7 @@
-"""Round and code coefficients, plane by plane, by how large those around them were.
+"""Round and code coefficients, subband by subband, by how large those around them were.
 
-A plane holds one coefficient of every tile. The weights of the neighbours, in units of 2⁻¹², are
-those that foretold sizes best on faces, a video, an MRI volume and a calcium movie.
+A subband holds one coefficient of every tile. The weights of the neighbours, in units of 2⁻¹², are
+those that predicted sizes best on faces, a video, an MRI volume and a calcium movie.
 """
 
 from typing import Any, NamedTuple
@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...core.kernel.compiling import compiled, inlined
+from ..transform import Numbers
 from .instructions import bit_length
-from .symbols import UNIT_BITS, Array, Coder, Place, code, code_bits, saving, size_class
+from .symbols import UNIT_BITS, Coder, Position, code, code_bits, saving, size_class
 
 LARGEST = 2**30
 """Magnitudes stay below this."""
@@ -21,23 +22,23 @@ SIZES, RARE_SIZES, RUNS, LEVELS = range(GROUPS)
 SQUARED_STEPS_A_BIT = 0.1
 """The error that is worth a bit. At 0.13, files are 1 to 2 % larger."""
 WORTH_CODING = 0.95
-"""A plane or a quiet run with no coefficient of so many steps is left empty."""
+"""A subband or a quiet run with no coefficient of so many steps is left empty."""
 LIKELY_ROUNDING = 0.33
 """Added to a size before it is rounded down, this gives about what it will be coded as."""
 RUN, QUIET = 16, 1024
 """So many tiles that expect less in all are first said to be empty or not, which saves time."""
 
 
-class Planes(NamedTuple):
-    exact: Array
-    """(planes, tiles), in steps; empty when decoding."""
-    values: Array
-    """The same as whole numbers, of which the first plane of each channel is given."""
-    relatives: Array
-    """For each plane, its parents and then its cousin. −1 is none."""
-    scratch: Array
+class Subbands(NamedTuple):
+    exact: Numbers
+    """(subbands, tiles), in steps; empty when decoding."""
+    values: Numbers
+    """The same as whole numbers, of which the first subband of each channel is given."""
+    relatives: Numbers
+    """For each subband, its parents and then its cousin. −1 is none."""
+    scratch: Numbers
     """(4, tiles + twice the tiles of one row)"""
-    by_place: Array
+    by_place: Numbers
     """Working space, as is that: a sum for each tile of an image."""
     columns: int
     places: int
@@ -45,25 +46,25 @@ class Planes(NamedTuple):
 
 
 @compiled
-def code_planes(coder: Coder, place: Place, planes: Planes, first: int) -> Place:
-    return _code_planes(coder, place, planes, first)
+def code_subbands(coder: Coder, place: Position, subbands: Subbands, first: int) -> Position:
+    return _code_subbands(coder, place, subbands, first)
 
 
 @inlined
-def _code_planes(coder: Coder, place: Place, planes: Planes, first: int) -> Place:
+def _code_subbands(coder: Coder, place: Position, subbands: Subbands, first: int) -> Position:
     level = 0
-    for plane in range(first, len(planes.values)):
-        own = 0 if coder.is_decoding else _level(planes.exact[plane])
+    for subband in range(first, len(subbands.values)):
+        own = 0 if coder.is_decoding else _level(subbands.exact[subband])
         place, level = code(coder, place, LEVELS, size_class((1 + level) << UNIT_BITS), own)
         level = min(level, 30)
         if level:
-            _expect(planes, plane, 1 << level - 1)
-            place = _code_plane(coder, place, planes, plane)
+            _expect(subbands, subband, 1 << level - 1)
+            place = _code_subband(coder, place, subbands, subband)
     return place
 
 
 @inlined
-def _level(exact: Array) -> int:
+def _level(exact: Numbers) -> int:
     if not _is_worth_coding(exact):
         return 0
     total: Any = 0
@@ -74,17 +75,17 @@ def _level(exact: Array) -> int:
 
 
 @inlined
-def _expect(planes: Planes, plane: int, mean: int) -> None:
-    """What the planes before say of each size. `mean` is the plane's own, in units."""
-    tiles, columns, places = planes.values.shape[1], planes.columns, planes.places
-    expected, activity, parents = planes.scratch[0], planes.scratch[1], planes.scratch[2]
-    by_place = planes.by_place
-    inner, relatives, count = parents[columns:], planes.relatives[plane], 0
+def _expect(subbands: Subbands, subband: int, mean: int) -> None:
+    """What the subbands before say of each size. `mean` is the subband's own, in units."""
+    tiles, columns, places = subbands.values.shape[1], subbands.columns, subbands.places
+    expected, activity, parents = subbands.scratch[0], subbands.scratch[1], subbands.scratch[2]
+    by_place = subbands.by_place
+    inner, relatives, count = parents[columns:], subbands.relatives[subband], 0
     for index in range(4):
         count += relatives[index] >= 0
     inner[:tiles].fill(0 if count else 12 * mean >> UNIT_BITS)
     for index in range(count):
-        _add_sizes(inner[:tiles], 12 // count, planes.values[relatives[index]])
+        _add_sizes(inner[:tiles], 12 // count, subbands.values[relatives[index]])
     by_place.fill(0)
     for start in range(0, tiles, places):
         _add(by_place, inner[start:])
@@ -97,31 +98,35 @@ def _expect(planes: Planes, plane: int, mean: int) -> None:
     for start in range(0, tiles, places):
         _add(expected[start : start + places], by_place)
     if relatives[4] >= 0:
-        _add_sizes(expected[:tiles], 205, planes.values[relatives[4]])
+        _add_sizes(expected[:tiles], 205, subbands.values[relatives[4]])
 
 
 @inlined
-def _code_plane(coder: Coder, place: Place, planes: Planes, plane: int) -> Place:
-    places, activity, usual = planes.places, planes.scratch[1], planes.scratch[3][: planes.places]
+def _code_subband(coder: Coder, place: Position, subbands: Subbands, subband: int) -> Position:
+    places, activity, usual = (
+        subbands.places,
+        subbands.scratch[1],
+        subbands.scratch[3][: subbands.places],
+    )
     usual.fill(0)
-    for image in range(planes.values.shape[1] // places):
+    for image in range(subbands.values.shape[1] // places):
         own = slice(image * places, (image + 1) * places)
-        values, expected = planes.values[plane][own], planes.scratch[0][own]
+        values, expected = subbands.values[subband][own], subbands.scratch[0][own]
         if image:
-            _add_sizes(expected, 246, planes.values[plane][own.start - places :])
+            _add_sizes(expected, 246, subbands.values[subband][own.start - places :])
         _add_sizes(expected, 10, usual)
         place = _code_image(
-            coder, place, planes.exact[plane][own], values, expected, planes.columns
+            coder, place, subbands.exact[subband][own], values, expected, subbands.columns
         )
         _follow(usual, values, min(3, bit_length(image + 1) - 1))
-    _follow(activity, planes.values[plane], 3)
+    _follow(activity, subbands.values[subband], 3)
     return place
 
 
 @inlined
 def _code_image(
-    coder: Coder, place: Place, exact: Array, values: Array, expected: Array, columns: int
-) -> Place:
+    coder: Coder, place: Position, exact: Numbers, values: Numbers, expected: Numbers, columns: int
+) -> Position:
     for start in range(0, len(values), RUN):
         stop, total, group, left = min(start + RUN, len(values)), 0, SIZES, 0
         for t in range(np.uint64(start), np.uint64(stop)):
@@ -148,7 +153,7 @@ def _code_image(
 
 
 @inlined
-def _class(values: Array, expected: Array, t: int, left: int, columns: int) -> int:
+def _class(values: Numbers, expected: Numbers, t: int, left: int, columns: int) -> int:
     up = values[np.uint64(t - columns)] if t >= columns else 0
     return size_class(expected[np.uint64(t)] + 328 * (_size(left) + _size(up)))
 
@@ -157,9 +162,9 @@ def _class(values: Array, expected: Array, t: int, left: int, columns: int) -> i
 def _round_run(
     coder: Coder,
     group: int,
-    exact: Array,
-    values: Array,
-    expected: Array,
+    exact: Numbers,
+    values: Numbers,
+    expected: Numbers,
     columns: int,
     start: int,
     stop: int,
@@ -177,7 +182,7 @@ def _round_run(
 
 
 @inlined
-def _is_worth_coding(exact: Array) -> bool:
+def _is_worth_coding(exact: Numbers) -> bool:
     is_any = False
     for t in range(len(exact)):
         is_any |= abs(exact[t]) > np.float32(WORTH_CODING)
@@ -185,7 +190,7 @@ def _is_worth_coding(exact: Array) -> bool:
 
 
 @inlined
-def _follow(means: Array, values: Array, rate: int) -> None:
+def _follow(means: Numbers, values: Numbers, rate: int) -> None:
     """Move running means, in 64ths, towards these values' sizes."""
     for t in range(len(values)):
         means[t] += np.int32(64 * _size(values[t]) - means[t]) >> rate
@@ -197,12 +202,12 @@ def _size(value: int) -> int:
 
 
 @inlined
-def _add_sizes(sums: Array, weight: int, values: Array) -> None:
+def _add_sizes(sums: Numbers, weight: int, values: Numbers) -> None:
     for t in range(len(sums)):
         sums[t] += weight * _size(values[t])
 
 
 @inlined
-def _add(sums: Array, terms: Array) -> None:
+def _add(sums: Numbers, terms: Numbers) -> None:
     for t in range(len(sums)):
         sums[t] += terms[t]

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.kernel.compiling import compiled, inlined
-from .symbols import UNIT_BITS, Array, Coder, Place, code, size_class
+from ..transform import Numbers
+from .symbols import UNIT_BITS, Coder, Position, code, size_class
 
 MARGIN = 2
 NEAR = 3
@@ -29,7 +30,7 @@ GROUPS = DARK + 6
 
 
 class Predictor(NamedTuple):
-    weights: Array
+    weights: Numbers
     """For most pixels, the first frame and first rows: the near ones, the taps', and a constant."""
     has_flat: bool
     """Whether a pixel whose neighbours are all alike is expected to be the same."""
@@ -39,23 +40,23 @@ class Predictor(NamedTuple):
     """Whether one that may well be 0 is coded as it is."""
 
 
-class Rows(NamedTuple):
+class Workspace(NamedTuple):
     """Working space: two images, and then one row of each thing that is worked out."""
 
-    errors: Array
+    errors: Numbers
     """The size of each pixel's error, in this frame or else the last."""
-    usual: Array
+    usual: Numbers
     """Sixteen times their running mean over the frames."""
-    sums: Array
-    sizes: Array
-    guesses: Array
-    centres: Array
-    groups: Array
-    kinds: Array
-    numbers: Array
+    sums: Numbers
+    sizes: Numbers
+    guesses: Numbers
+    centres: Numbers
+    groups: Numbers
+    kinds: Numbers
+    numbers: Numbers
 
     @classmethod
-    def of(cls, volume: Array) -> "Rows":
+    def of(cls, volume: Numbers) -> "Workspace":
         errors, usual = np.zeros((2, *volume.shape[1:]), np.int32)
         width = volume.shape[2] - 2 * MARGIN
         floats, narrow = np.empty(width, np.float32), np.empty(width, np.int32)
@@ -65,10 +66,10 @@ class Rows(NamedTuple):
 class Around(NamedTuple):
     """A row, the one above it, and the same two a frame earlier."""
 
-    row: Array
-    above: Array
-    then: Array
-    above_then: Array
+    row: Numbers
+    above: Numbers
+    then: Numbers
+    above_then: Numbers
 
 
 MOST_ERROR = 2**22
@@ -78,26 +79,26 @@ MOST_ERROR = 2**22
 @compiled
 def code_pixels(
     coder: Coder,
-    place: Place,
-    volume: Array,
-    mean: Array,
-    channel: Array,
+    place: Position,
+    volume: Numbers,
+    mean: Numbers,
+    channel: Numbers,
     how: Predictor,
-    rows: Rows,
-) -> Place:
+    rows: Workspace,
+) -> Position:
     return _code_frames(coder, place, volume, mean, channel, how, rows)
 
 
 @inlined
 def _code_frames(
     coder: Coder,
-    place: Place,
-    volume: Array,
-    mean: Array,
-    channel: Array,
+    place: Position,
+    volume: Numbers,
+    mean: Numbers,
+    channel: Numbers,
     how: Predictor,
-    rows: Rows,
-) -> Place:
+    rows: Workspace,
+) -> Position:
     for t in range(MARGIN, len(volume)):
         for y in range(MARGIN, volume.shape[1] - MARGIN):
             weights, row = how.weights[2 if y == MARGIN else 1 if t == MARGIN else 0], volume[t, y]
@@ -133,13 +134,13 @@ def _code_frames(
 @inlined
 def _decode_in_turn(
     coder: Coder,
-    place: Place,
+    place: Position,
     around: Around,
-    errors: Array,
-    weights: Array,
+    errors: Numbers,
+    weights: Numbers,
     how: Predictor,
-    rows: Rows,
-) -> Place:
+    rows: Workspace,
+) -> Position:
     left = far = around.row[0] + 0
     last = earlier = errors[MARGIN] + 0
     near = weights[0], weights[1], weights[2]
@@ -157,14 +158,14 @@ def _decode_in_turn(
 @inlined
 def _code_at_once(
     coder: Coder,
-    place: Place,
+    place: Position,
     around: Around,
-    errors: Array,
-    weights: Array,
+    errors: Numbers,
+    weights: Numbers,
     how: Predictor,
-    rows: Rows,
+    rows: Workspace,
     looks_left: bool,
-) -> Place:
+) -> Position:
     """The same in loops that vectorise, where no pixel has to wait for the one before it."""
     row, above, width = around.row, around.above, len(rows.sums)
     guesses, centres, groups, kinds, numbers = rows[4:]
@@ -259,19 +260,19 @@ def _pixel(number: int, group: int, centre: int, guess: int) -> int:
 
 
 @inlined
-def _note_errors(errors: Array, row: Array, centres: Array) -> None:
+def _note_errors(errors: Numbers, row: Numbers, centres: Numbers) -> None:
     for x in range(len(centres)):
         errors[x + 2] = min(abs(row[x + 2] - centres[x]), MOST_ERROR)
 
 
 @inlined
-def _add(sums: Array, weight: np.float32, values: Array) -> None:
+def _add(sums: Numbers, weight: np.float32, values: Numbers) -> None:
     for x in range(len(sums)):
         sums[x] += weight * np.float32(values[x])
 
 
 @inlined
-def _expect(rows: Rows, y: int, is_first: bool) -> None:
+def _expect(rows: Workspace, y: int, is_first: bool) -> None:
     """32 times the size of error to expect, but for what the pixels to the left will add."""
     far, above, then = rows.errors[y - 2], rows.errors[y - 1], rows.errors[y]
     usual, sizes = rows.usual[y], rows.sizes
@@ -283,13 +284,13 @@ def _expect(rows: Rows, y: int, is_first: bool) -> None:
 
 
 @inlined
-def _remember(usual: Array, errors: Array, rate: int) -> None:
+def _remember(usual: Numbers, errors: Numbers, rate: int) -> None:
     for x in range(len(usual)):
         usual[x] += np.int32(16 * errors[x] - usual[x]) >> rate
 
 
 @inlined
-def _copy(target: Array, source: Array) -> None:
+def _copy(target: Numbers, source: Numbers) -> None:
     for y in range(len(target)):
         for x in range(target.shape[1]):
             target[y, x] = source[y, x]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...core.kernel.compiling import compiled, inlined
-from .symbols import Array
+from ..transform import Numbers
 
 REACH = 2
 _AWAY = [(0, 0, 1), (0, 1, 0), (0, 1, 1), (0, 1, -1), (0, 0, 2), (0, 2, 0), (1, 0, 0), (2, 0, 0)]
@@ -21,13 +21,13 @@ RUN = 1024
 
 
 @compiled
-def pad(synthesis: Array, background: Array, low: int, high: int, padded: Array) -> None:
+def pad(synthesis: Numbers, background: Numbers, low: int, high: int, padded: Numbers) -> None:
     """Their clipped sum, with its outermost values repeated REACH times on every side."""
     _pad(synthesis, background, low, high, padded)
 
 
 @inlined
-def _pad(synthesis: Array, background: Array, low: int, high: int, padded: Array) -> None:
+def _pad(synthesis: Numbers, background: Numbers, low: int, high: int, padded: Numbers) -> None:
     frames, rows, columns = synthesis.shape
     for t in range(len(padded)):
         for y in range(padded.shape[1]):
@@ -42,7 +42,12 @@ def _pad(synthesis: Array, background: Array, low: int, high: int, padded: Array
 
 @compiled
 def restore(
-    padded: Array, weights: Array, rounded: Array, background: Array, out: Array, unit: float
+    padded: Numbers,
+    weights: Numbers,
+    rounded: Numbers,
+    background: Numbers,
+    out: Numbers,
+    unit: float,
 ) -> None:
     """Filter a padded volume, and put its exact background in the place of the rounded one."""
     # Rows are taken end to end, margins and all, since long runs are fast.
@@ -61,7 +66,7 @@ def restore(
 
 @inlined
 def _restore_run(
-    sums: Array, flat: Array, start: int, rows: int, columns: int, weights: Array
+    sums: Numbers, flat: Numbers, start: int, rows: int, columns: int, weights: Numbers
 ) -> None:
     sums.fill(1 << WEIGHT_BITS - 1)
     own = flat[start:]
@@ -76,7 +81,7 @@ def _restore_run(
 
 @inlined
 def _add_term(
-    sums: Array, own: Array, before: Array, after: Array, limit: Any, weight: int
+    sums: Numbers, own: Numbers, before: Numbers, after: Numbers, limit: Any, weight: int
 ) -> None:
     least: Any = np.int32(-limit)
     for x in range(len(sums)):

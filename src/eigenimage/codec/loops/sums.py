@@ -3,15 +3,17 @@
 import numpy as np
 
 from ...core.kernel.compiling import compiled, inlined
+from ..transform import Numbers
 from .instructions import bit_length
-from .symbols import Array
 
 BLOCK = 16
 ERROR, TOTAL, COUNT = range(3)
 
 
 @compiled
-def add_up(truth: Array, decoded: Array, is_dim: Array, by_block: Array, by_pixel: Array) -> None:
+def add_up(
+    truth: Numbers, decoded: Numbers, is_dim: Numbers, by_block: Numbers, by_pixel: Numbers
+) -> None:
     """One channel's ERROR, TOTAL and COUNT, where `truth` is not NaN.
 
     `by_block` is (frames, rows, columns, 2, 3), for all of a block and for its dim part.
@@ -28,7 +30,7 @@ def add_up(truth: Array, decoded: Array, is_dim: Array, by_block: Array, by_pixe
 
 @inlined
 def _add_rows(
-    truth: Array, decoded: Array, is_dim: Array, top: int, sums: Array, by_pixel: Array
+    truth: Numbers, decoded: Numbers, is_dim: Numbers, top: int, sums: Numbers, by_pixel: Numbers
 ) -> None:
     for y in range(top, min(top + BLOCK, len(truth))):
         for kind in range(3):
@@ -43,7 +45,7 @@ def _add_rows(
 
 
 @inlined
-def _add_blocks(sums: Array, blocks: Array) -> None:
+def _add_blocks(sums: Numbers, blocks: Numbers) -> None:
     for x in range(sums.shape[2]):
         for part in range(2):
             for kind in range(3):
@@ -52,9 +54,9 @@ def _add_blocks(sums: Array, blocks: Array) -> None:
 
 @compiled
 def spread(
-    pixels: Array,
-    members: Array,
-    amounts: Array,
+    pixels: Numbers,
+    members: Numbers,
+    amounts: Numbers,
     cell: tuple[int, ...],
     low: float,
     is_whole: bool,
@@ -94,7 +96,7 @@ def spread(
 
 @compiled
 def pick_errors(
-    errors: Array, owners: Array, due: Array, least: float, most: float, picked: Array
+    errors: Numbers, owners: Numbers, due: Numbers, least: float, most: float, picked: Numbers
 ) -> None:
     """Mark errors in a scrambled order, until each owner's make up its due.
 

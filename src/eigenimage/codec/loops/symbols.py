@@ -5,18 +5,17 @@ every token that it codes. One function serves both directions, so each model is
 """
 
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba import config
-from numpy.typing import NDArray
 
 from ...core.kernel.compiling import inlined
 from ..streams import Cursor, pack_counted
+from ..transform import Numbers
 from .instructions import CERTAIN, FRACTION, PRECISION, TOKENS, bit_length, find_token, learn_token
 
-Array = NDArray[Any]
-Place = tuple[int, int, int, int]
+Position = tuple[int, int, int, int]
 """The interval's low end (or the code's height above it) and width; the words and bits passed."""
 
 UNIT_BITS = 12
@@ -42,10 +41,10 @@ START = 0, 2**48 - 1, 0, 0
 
 class Coder(NamedTuple):
     is_decoding: bool
-    tables: Array
-    words: Array
+    tables: Numbers
+    words: Numbers
     """Of 16 bits, and encoding one more, which is carried into the word before."""
-    bits: Array
+    bits: Numbers
 
 
 def encoder(groups: int, count: int) -> Coder:
@@ -55,7 +54,7 @@ def encoder(groups: int, count: int) -> Coder:
     return Coder(False, np.tile(_first_tables(), (groups, 1)), words, bits)
 
 
-def pack(coder: Coder, end: Place) -> bytes:
+def pack(coder: Coder, end: Position) -> bytes:
     low, _, count, bit = end
     words = np.append(coder.words[:count], -(-low // NARROWEST))
     plain, carries = (int.from_bytes(part.astype(">u2")) for part in (words, words >> 16))
@@ -64,7 +63,7 @@ def pack(coder: Coder, end: Place) -> bytes:
     return pack_counted(code) + pack_counted(bits)
 
 
-def decoder(groups: int, cursor: Cursor) -> tuple[Coder, Place]:
+def decoder(groups: int, cursor: Cursor) -> tuple[Coder, Position]:
     code, plain = cursor.counted(), cursor.counted()
     if not code or len(code) % 2:
         raise ValueError("its code is not in whole words")
@@ -75,14 +74,14 @@ def decoder(groups: int, cursor: Cursor) -> tuple[Coder, Place]:
     return Coder(True, np.tile(_first_tables(), (groups, 1)), words, bits), (height, *START[1:])
 
 
-def finish(coder: Coder, end: Place) -> None:
+def finish(coder: Coder, end: Position) -> None:
     """Check that all was read, and no more."""
     if (end[2], -(-end[3] // 32)) != (len(coder.words) - 1, len(coder.bits) - 2):
         raise ValueError("its code holds the wrong numbers")
 
 
 @cache
-def _first_tables() -> Array:
+def _first_tables() -> Numbers:
     """For each class, a geometric distribution with its mean."""
     if config.DISABLE_JIT:
         raise RuntimeError("Compressed files need Numba's compiler. Unset NUMBA_DISABLE_JIT.")
@@ -104,7 +103,7 @@ def size_class(expected: int) -> int:
 
 
 @inlined
-def code(coder: Coder, place: Place, group: int, kind: int, number: int) -> tuple[Place, int]:
+def code(coder: Coder, place: Position, group: int, kind: int, number: int) -> tuple[Position, int]:
     """Write this number, or else read one, with a table for this class of size."""
     row = group * CLASSES + kind
     low, width, word, bit = place
@@ -115,7 +114,7 @@ def code(coder: Coder, place: Place, group: int, kind: int, number: int) -> tupl
         token = TOKEN_OF[np.uint64(min((number - 1 >> SHIFTS[np.uint64(kind)]) + 1, STARTS[-1]))]
     start, frequency = _span(coder.tables, row, token)
     low, width = low - unit * start if coder.is_decoding else low + unit * start, unit * frequency
-    # Without branches, since none of these could be foretold.
+    # Without branches, since none of these could be predicted.
     is_narrow = width < NARROWEST
     widen = 16 * is_narrow
     if coder.is_decoding:
@@ -149,14 +148,14 @@ def saving(coder: Coder, group: int, kind: int, number: int) -> float:
 
 
 @inlined
-def code_bits(coder: Coder, place: Place, length: int, number: int) -> tuple[Place, int]:
+def code_bits(coder: Coder, place: Position, length: int, number: int) -> tuple[Position, int]:
     """Write or read a number in so many plain bits."""
     bit, number = _plain(coder, place[3], length, number)
     return (place[0], place[1], place[2], bit), number
 
 
 @inlined
-def _span(tables: Array, row: int, token: int) -> tuple[int, int]:
+def _span(tables: Numbers, row: int, token: int) -> tuple[int, int]:
     """Where a token's frequencies start, and how many it has."""
     # Unsigned indices spare the test for negative ones.
     start = (tables[np.uint64(row), np.uint64(token)] >> FRACTION) + token

@@ -15,8 +15,8 @@ from ...core.pixels import Pixels
 from ...core.sources import Source
 from ...core.stack import Stack
 from ..checks import blame, check_image
+from ..hints import Hints
 from ..joining import Joined, Picked
-from ..layout import Layout
 from ..listing import folder_labels
 from ..stamps import Guarded, Stamps
 
@@ -98,13 +98,13 @@ class _Frames(Source):
             image[...] = shown if (slope, intercept) == (1, 0) else shown * slope + intercept
 
 
-def open_stack(path: Path, layout: Layout) -> Stack:
-    return open_series(path.parent, [path.name], layout)
+def open_stack(path: Path, hints: Hints) -> Stack:
+    return open_series(path.parent, [path.name], hints)
 
 
-def open_series(root: Path, names: list[str], layout: Layout) -> Stack:
+def open_series(root: Path, names: list[str], hints: Hints) -> Stack:
     stamps = {name: Stamps([root / name]) for name in names}
-    files = _one_series({name: _frames_of(root, name) for name in names}, layout.key)
+    files = _one_series({name: _frames_of(root, name) for name in names}, hints.key)
     frames = [frame for each in files.values() for frame in each]
     for frame in frames:
         if _image_shape(frame) != _image_shape(frames[0]):

@@ -16,8 +16,8 @@ from ...core.axes import Dimension
 from ...core.pixels import Pixels
 from ...core.stack import Stack
 from ..checks import check_loadable, check_stack
+from ..hints import Hints, arrange
 from ..joining import joined
-from ..layout import Layout, arrange
 from ..stream import ATTRIBUTE, Stream
 from ..variables import choose_images, choose_labels, labelled
 
@@ -39,16 +39,16 @@ class Dataset:
             return file[self.name][index]
 
 
-def open_stack(path: Path, layout: Layout) -> Stack:
+def open_stack(path: Path, hints: Hints) -> Stack:
     with h5py.File(path, "r") as file:
-        found = dict(datasets(file, layout.key))
+        found = dict(datasets(file, hints.key))
         shapes = {name: dataset.shape or () for name, dataset in found.items()}
         # A detector's master file links to the parts of its recording in one group.
         parts = [name for name in found if re.fullmatch(r"(.*/)?data/data_\d{6}", name)]
-        if parts and layout.key is None:
-            return joined({name: _open(path, name, found[name], layout) for name in parts})
-        name = choose_images(shapes, layout.key)
-        stack, labels = _open(path, name, found[name], layout), choose_labels(shapes, name)
+        if parts and hints.key is None:
+            return joined({name: _open(path, name, found[name], hints) for name in parts})
+        name = choose_images(shapes, hints.key)
+        stack, labels = _open(path, name, found[name], hints), choose_labels(shapes, name)
         return labelled(stack, load(found[labels]) if labels and stack.labels is None else None)
 
 
@@ -80,19 +80,19 @@ def _excuse_broken_link(link: Any, name: str, key: str | None) -> None:
         )
 
 
-def _open(path: Path, name: str, dataset: Any, layout: Layout) -> Stack:
+def _open(path: Path, name: str, dataset: Any, hints: Hints) -> Stack:
     attributes = dataset.attrs
     names = attributes.get("channel_names")
     stack = arrange(
         Dataset(path, name, dataset.shape, dataset.dtype),
-        layout,
+        hints,
         dimensions=_dimensions(dataset),
         notes=json.loads(attributes.get(ATTRIBUTE, "{}")),
         channel_names=None if names is None else list(map(_text, np.ravel(names))),
         chunks=dataset.chunks,
     )
     check_stack(stack.shape)
-    return stack.annotated(files=tuple(checked_files(dataset, layout.sparse)))
+    return stack.annotated(files=tuple(checked_files(dataset, hints.sparse)))
 
 
 def _dimensions(dataset: Any) -> list[Dimension]:

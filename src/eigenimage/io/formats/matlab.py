@@ -15,7 +15,7 @@ from ...core.axes import Shape, Stored
 from ...core.pixels import Pixels
 from ...core.stack import Stack
 from ..checks import check_loadable
-from ..layout import Layout, Transposed, ambiguous, arrange, is_square
+from ..hints import Hints, Transposed, ambiguous, arrange, is_square
 from ..registry import module
 from ..variables import choose_images, choose_labels, labelled
 
@@ -28,22 +28,22 @@ Loaded = tuple[Stored, Pixels | None, Shape | None]
 _COMPRESSED, _COMPLEX, _STORAGES = 15, 0x800, (1, 2, 3, 4, 5, 6, 7, 9, 12, 13)
 
 
-def open_stack(path: Path, layout: Layout) -> Stack:
+def open_stack(path: Path, hints: Hints) -> Stack:
     from scipy.io.matlab import matfile_version
 
     load = _load_hdf5 if matfile_version(path)[0] == 2 else _load_classic
-    images, labels, chunks = load(path, layout)
+    images, labels, chunks = load(path, hints)
     count = None if labels is None else labels.size
-    axes = layout.axes or _axes(images, count, layout.image_shape)
-    return labelled(arrange(images, layout, axes, chunks=chunks), labels)
+    axes = hints.axes or _axes(images, count, hints.image_shape)
+    return labelled(arrange(images, hints, axes, chunks=chunks), labels)
 
 
-def _load_classic(path: Path, layout: Layout) -> Loaded:
+def _load_classic(path: Path, hints: Hints) -> Loaded:
     from scipy.io import loadmat, whosmat
 
     variables = {name: (shape, kind) for name, shape, kind in whosmat(path)}
     shapes = {name: shape for name, (shape, kind) in variables.items() if kind in _CLASSES}
-    images = choose_images(shapes, layout.key)
+    images = choose_images(shapes, hints.key)
     texts = {name: shape for name, (shape, kind) in variables.items() if kind in ("cell", "char")}
     labels = choose_labels(shapes | texts, images)
     numbers = [name for name in (images, labels) if name in shapes]
@@ -93,16 +93,16 @@ def _elements(data: bytes, order: str) -> Iterator[tuple[int, bytes]]:
         data = data[8 + -(-size // 8) * 8 :]
 
 
-def _load_hdf5(path: Path, layout: Layout) -> Loaded:
+def _load_hdf5(path: Path, hints: Hints) -> Loaded:
     hdf5 = module("hdf5")
     with hdf5.h5py.File(path, "r") as file:
-        found = dict(hdf5.datasets(file, layout.key))
+        found = dict(hdf5.datasets(file, hints.key))
         kinds = {name: each.attrs.get("MATLAB_class") for name, each in found.items()}
         texts = {n: found[n].shape[-1:] if kinds[n] == b"char" else found[n].shape for n in found}
         shapes = {n: found[n].shape or () for n in found if kinds[n] not in (b"char", b"cell")}
-        name = choose_images(shapes, layout.key)
+        name = choose_images(shapes, hints.key)
         images, labels = found[name], choose_labels(texts | shapes, name)
-        list(hdf5.checked_files(images, layout.sparse))
+        list(hdf5.checked_files(images, hints.sparse))
         values = hdf5.load(found[labels]) if labels else None
         if labels and kinds[labels] == b"cell":
             values = _from_cells([_entries(file[cell]) for cell in np.ravel(found[labels])])

@@ -14,7 +14,7 @@ from ...core.metadata import Axis
 from ...core.pixels import Pixels
 from ...core.stack import Stack
 from ..checks import check_loadable
-from ..layout import Layout, arrange
+from ..hints import Hints, arrange
 from ..raw import RawArray
 from ..registry import suffix_of
 from ..stream import Stream
@@ -32,13 +32,13 @@ _OTHER_MODES = {3: "complex", 4: "complex", 16: "RGB", 101: "4-bit"}
 _CRYSTAL = ("ispg", "mx", "my", "mz", "nxstart", "nystart", "nzstart", "cellb")
 
 
-def open_stack(path: Path, layout: Layout) -> Stack:
+def open_stack(path: Path, hints: Hints) -> Stack:
     is_packed = path.suffix.lower() == ".gz"
     with gzip.open(path) if is_packed else path.open("rb") as file:
         header, dtype = _parse_header(file.read(HEADER_DTYPE.itemsize))
         shape: Shape = int(header["nz"]), int(header["ny"]), int(header["nx"])
         group, depth = int(header["ispg"]), int(header["mz"])
-        if group > _VOLUME_STACK and 0 < depth < shape[0] and not (shape[0] % depth or layout.axes):
+        if group > _VOLUME_STACK and 0 < depth < shape[0] and not (shape[0] % depth or hints.axes):
             shape = shape[0] // depth, depth, *shape[1:]
         start, size = (
             HEADER_DTYPE.itemsize + int(header["nsymbt"]),
@@ -58,11 +58,11 @@ def open_stack(path: Path, layout: Layout) -> Stack:
     dimensions = [Dimension("n")] * (len(shape) - 3) + [
         _dimension(header, name) if is_volume or name != "z" else Dimension("n") for name in names
     ]
-    stack = arrange(pixels, layout, None, dimensions)
+    stack = arrange(pixels, hints, None, dimensions)
     crystal = {field: header[field].tolist() for field in _CRYSTAL}
     starts = dict(zip(names, (crystal[f"n{name}start"] for name in "zyx"), strict=True))
     crystal |= {f"n{name}start": start for name, start in starts.items()}
-    return stack.annotated(header={"mrc": crystal}) if is_volume and not layout.axes else stack
+    return stack.annotated(header={"mrc": crystal}) if is_volume and not hints.axes else stack
 
 
 def _dimension(header: Any, name: str) -> Dimension:

@@ -11,11 +11,11 @@ import numpy as np
 from ...core.axes import Dimension
 from ...core.stack import Stack
 from ..checks import check_loadable
-from ..layout import Layout, Transposed, arrange
+from ..hints import Hints, Transposed, arrange
 from ..stream import Stream
 
 
-def open_stack(path: Path, layout: Layout) -> Stack:
+def open_stack(path: Path, hints: Hints) -> Stack:
     image: Any = nibabel.load(path, mmap=False)
     header, stored = image.header, image.dataobj
     if stored.dtype.kind not in "biuf":
@@ -28,10 +28,10 @@ def open_stack(path: Path, layout: Layout) -> Stack:
     origins = [*image.affine[:3, 3], None]
     dimensions = list(map(Dimension.of, "xyzt", header.get_zooms(), origins, units))
     dimensions += [Dimension("c")] * (image.ndim - 4)
-    stack = arrange(Transposed(_Scaled(stored)), layout, None, dimensions[::-1])
+    stack = arrange(Transposed(_Scaled(stored)), hints, None, dimensions[::-1])
     scale = Dimension.of("x", 1, unit=units[0]).step or 1000
     affine = np.diag([scale / 1000] * 3 + [1]) @ image.affine
-    return stack if layout.axes else stack.annotated(header={"nifti": affine.tolist()})
+    return stack if hints.axes else stack.annotated(header={"nifti": affine.tolist()})
 
 
 class _Scaled:

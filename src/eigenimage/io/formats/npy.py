@@ -14,7 +14,7 @@ from ...core.axes import LARGEST_CHUNK, Stored
 from ...core.pixels import Pixels
 from ...core.stack import Stack
 from ..checks import check_loadable
-from ..layout import Layout, Transposed, arrange
+from ..hints import Hints, Transposed, arrange
 from ..raw import RawArray
 from ..stream import Stream
 from ..variables import choose_images, choose_labels, labelled
@@ -30,20 +30,20 @@ class _Header(NamedTuple):
         return math.prod(self.shape) * self.dtype.itemsize
 
 
-def open_stack(path: Path, layout: Layout) -> Stack:
+def open_stack(path: Path, hints: Hints) -> Stack:
     with path.open("rb") as file:
         if file.read(2) != b"PK":
-            return arrange(_in_place(path, 0), layout)
+            return arrange(_in_place(path, 0), hints)
     with zipfile.ZipFile(path) as archive:
         entries = {e.filename[:-4]: e for e in archive.infolist() if e.filename.endswith(".npy")}
         headers = {name: _header(archive.open(entry)) for name, entry in entries.items()}
         shapes = {name: h.shape for name, h in headers.items() if not h.dtype.hasobject}
-        name = choose_images(shapes, layout.key)
+        name = choose_images(shapes, hints.key)
         entry = entries[name]
         if entry.compress_type == zipfile.ZIP_STORED and entry.file_size > LARGEST_CHUNK:
-            stack = arrange(_in_place(path, _member_offset(path, entry)), layout)
+            stack = arrange(_in_place(path, _member_offset(path, entry)), hints)
         else:
-            stack = arrange(load(archive.open(entry)), layout)
+            stack = arrange(load(archive.open(entry)), hints)
         if labels := choose_labels(shapes, name):
             return labelled(stack, load(archive.open(entries[labels])))
         return stack

@@ -9,14 +9,14 @@ import starfile
 from ...core.metadata import Metadata
 from ...core.stack import Stack
 from ..checks import blame
+from ..hints import Hints
 from ..joining import Picked, joined
-from ..layout import Layout
 from ..stamps import Guarded, Stamps
 from . import mrc
 
 
-def open_stack(path: Path, layout: Layout) -> Stack:
-    layout.refuse_array_options()
+def open_stack(path: Path, hints: Hints) -> Stack:
+    hints.refuse_array_options()
     # A block of one row comes as a plain dict.
     blocks: Any = starfile.read(path, always_dict=True)
     columns = {name: np.ravel(block[name]) for block in blocks.values() for name in block}
@@ -46,7 +46,7 @@ def open_stack(path: Path, layout: Layout) -> Stack:
 def _particles(path: Path) -> Stack:
     stamps = Stamps([path])
     with blame(path):
-        stack = mrc.open_stack(path, Layout(axes="nhw"))
+        stack = mrc.open_stack(path, Hints(axes="nhw"))
     return Stack(Guarded(stack.source, path, stamps), Metadata(pixel_size=stack.pixel_size))
 
 

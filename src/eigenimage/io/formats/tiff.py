@@ -17,8 +17,8 @@ from ...core.axes import Dimension
 from ...core.pixels import Pixels
 from ...core.sources import Source
 from ...core.stack import Stack
+from ..hints import Hints, arrange
 from ..joining import Picked
-from ..layout import Layout, arrange
 from ..raw import RawArray
 from ..stream import ATTRIBUTE
 from . import tiff_metadata as stated
@@ -28,12 +28,12 @@ from .tiff_writing import NOTES_TAG, encode, write
 __all__ = ["encode", "write"]
 
 
-def open_stack(path: Path, layout: Layout) -> Stack:
+def open_stack(path: Path, hints: Hints) -> Stack:
     with open_file(path) as file:
-        if layout.key != "pages":
+        if hints.key != "pages":
             _require_whole(file)
-        if layout.key == "pages" or (elsewhere := stated.ome_metadata_file(file)) is None:
-            return _open(file, layout)
+        if hints.key == "pages" or (elsewhere := stated.ome_metadata_file(file)) is None:
+            return _open(file, hints)
     if not elsewhere.is_file():
         raise ValueError(
             f"it is one file of an OME set that {elsewhere.name} describes, and that is missing. "
@@ -42,16 +42,16 @@ def open_stack(path: Path, layout: Layout) -> Stack:
     is_xml = not elsewhere.suffix.lower().startswith(".tif")
     xml = elsewhere.read_text("utf-8-sig") if is_xml else None
     with TiffFile(path if is_xml else elsewhere, omexml=xml) as file:
-        stack = _open(file, layout)
+        stack = _open(file, hints)
     return stack.annotated(files=(elsewhere, *stack.metadata.files))
 
 
-def _open(file: Any, layout: Layout) -> Stack:
-    series, own = _choose_series(file, layout.key), _own_notes(file)
+def _open(file: Any, hints: Hints) -> Stack:
+    series, own = _choose_series(file, hints.key), _own_notes(file)
     if series is None:
-        pages, files = scan_pages(_full_size_pages(file), layout.preparation)
+        pages, files = scan_pages(_full_size_pages(file), hints.preparation)
         leading = [("I", pages.shape[0])]
-        if stated.is_scanimage(file) and layout.key is None:
+        if stated.is_scanimage(file) and hints.key is None:
             channels = stated.scanimage_channels(file)
             if pages.shape[0] % channels:
                 raise ValueError(
@@ -60,11 +60,11 @@ def _open(file: Any, layout: Layout) -> Stack:
             leading = [("T", pages.shape[0] // channels), ("C", channels)]
     elif series.kind == "shaped" and series.axes == "SYX" and "axes" not in series[0].description:
         # Left to itself, tifffile marks an array of three or four grey frames as one RGB page.
-        return arrange(decode_page(series[0]).reshape(series.shape), layout, "nhw")
+        return arrange(decode_page(series[0]).reshape(series.shape), hints, "nhw")
     else:
-        (pages, files), leading = _pages_of(file, series, layout), _leading(series)
+        (pages, files), leading = _pages_of(file, series, hints), _leading(series)
     leading = [(letter, size) for letter, size in leading if size > 1]
-    if len(leading) > 1 and not (layout.axes or own) and {*"QI"} & {x for x, _ in leading}:
+    if len(leading) > 1 and not (hints.axes or own) and {*"QI"} & {x for x, _ in leading}:
         raise _unlabelled(leading, len(pages.shape))
     known = stated.of(file, series)
     letters = [*(letter for letter, _ in leading), "Y", "X"]
@@ -77,12 +77,12 @@ def _open(file: Any, layout: Layout) -> Stack:
     if is_one_image and letters[:-2] in ([], ["C"]) and len(dimensions) == 3:
         axes = "chw" if leading else "hwc"
     grid = _Grid(pages, tuple(size for _, size in leading))
-    stack = arrange(grid, layout, axes, dimensions, notes=own, channel_names=known.channel_names)
-    if stack.shape == pages.shape and len(leading) == 1 and not layout.axes:
+    stack = arrange(grid, hints, axes, dimensions, notes=own, channel_names=known.channel_names)
+    if stack.shape == pages.shape and len(leading) == 1 and not hints.axes:
         stack = replace(stack, source=pages)  # the same images, with no copy on the way
     if pages.shape[1:3] != style.blank().shape[1:3]:  # pages of several sizes were brought to one
         stack = stack.annotated(pixel_size=None)
-    if stated.is_scanimage(file) and layout == Layout(preparation=layout.preparation):
+    if stated.is_scanimage(file) and hints == Hints(preparation=hints.preparation):
         stack = stack.annotated(axes=stated.scanimage_grid(file, len(stack)))
     return stack.annotated(files=(*files, *(other for other in known.files if other.is_file())))
 
@@ -162,7 +162,7 @@ def _leading(series: Any) -> list[tuple[str, int]]:
     return long[: len(long) - sum(size > 1 for size in series.keyframe.shape)]
 
 
-def _pages_of(file: Any, series: Any, layout: Layout) -> tuple[Source, list[Path]]:
+def _pages_of(file: Any, series: Any, hints: Hints) -> tuple[Source, list[Path]]:
     page = series.keyframe
     count = series.size // page.size
     if series.dataoffset is not None and not series.is_multifile:
@@ -177,7 +177,7 @@ def _pages_of(file: Any, series: Any, layout: Layout) -> tuple[Source, list[Path
             f"some of its {count} pages are missing{where}. To read those that it has, in order, "
             "pass --key pages."
         )
-    return scan_pages(series, layout.preparation)
+    return scan_pages(series, hints.preparation)
 
 
 def _unlabelled(leading: list[tuple[str, int]], ndim: int) -> ValueError:

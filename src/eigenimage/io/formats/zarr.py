@@ -17,7 +17,7 @@ from ...core.metadata import Axis
 from ...core.sizes import images_in
 from ...core.stack import Stack
 from ..checks import check_loadable
-from ..layout import Layout, arrange
+from ..hints import Hints, arrange
 from ..stamps import Stamps
 from ..stream import ATTRIBUTE, Stream
 from ..variables import choose_images, choose_labels, labelled
@@ -27,12 +27,12 @@ _CHUNK_VALUES = 2**20
 _KINDS = {"t": ("time", "second"), "c": ("channel", None)}
 
 
-def open_stack(path: Path, layout: Layout) -> Stack:
+def open_stack(path: Path, hints: Hints) -> Stack:
     root = zarr.open(store=path, mode="r")
     members = {"": root} | ({} if isinstance(root, zarr.Array) else dict(root.members(None)))
     arrays: dict[str, Any] = {name: a for name, a in members.items() if isinstance(a, zarr.Array)}
     levels = {name: level for group in members.items() for name, level in _ome_levels(*group)}
-    key = next((name for name in levels if name.rpartition("/")[0] == layout.key), layout.key)
+    key = next((name for name in levels if name.rpartition("/")[0] == hints.key), hints.key)
     # Unless one is named, smaller copies of an OME image and its segmentations are passed over.
     finest = [n for n, level in levels.items() if level["is_finest"] and "labels/" not in n]
     shapes = {name: arrays[name].shape for name in (finest if finest and not key else arrays)}
@@ -43,8 +43,8 @@ def open_stack(path: Path, layout: Layout) -> Stack:
         "_ARRAY_DIMENSIONS"
     )
     stack = arrange(
-        _Watched(images, path / name, layout.sparse),
-        layout,
+        _Watched(images, path / name, hints.sparse),
+        hints,
         dimensions=stated.get("dimensions") or list(map(Dimension.of, names or ())),
         notes=images.attrs.get(ATTRIBUTE),
         channel_names=stated.get("channel_names"),

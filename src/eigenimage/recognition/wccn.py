@@ -1,4 +1,7 @@
-"""Shrink the directions in which images of one label differ, so that the others decide."""
+"""Within-class covariance normalisation (WCCN).
+
+It shrinks the directions in which images of one label differ, so that the others decide.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -12,7 +15,7 @@ from .search import Indices
 Singles = NDArray[np.float32]
 
 
-class Whitening(NamedTuple):
+class Wccn(NamedTuple):
     """x ↦ ((x − centre) W, anchor), where W Wᵀ = (I + S / ridge)⁻¹.
 
     S is the within-label scatter, so a direction in which no label varies keeps its length.
@@ -28,13 +31,13 @@ class Whitening(NamedTuple):
         return whitened
 
 
-def fit_whitening(points: Singles, codes: Indices, shrinkage: float) -> Whitening:
+def fit_wccn(points: Singles, codes: Indices, shrinkage: float) -> Wccn:
     centre = points.mean(axis=0, dtype=np.float64).astype(np.float32)
     total, within = _scatter(points - centre), _scatter(less_label_means(points, codes))
     scaled = within / ridge(shrinkage, np.trace(within), np.trace(total))
     matrix = np.linalg.inv(np.linalg.cholesky(scaled + np.eye(len(scaled)))).T
     length = anchor(matrix.T @ total @ matrix, len(points))
-    return Whitening(centre, matrix.astype(np.float32), length)
+    return Wccn(centre, matrix.astype(np.float32), length)
 
 
 def ridge(shrinkage: float, within: float, total: float) -> float:

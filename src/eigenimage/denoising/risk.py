@@ -1,7 +1,7 @@
 """Judge a way of denoising by its error, with no clean image to compare with.
 
 Stein's unbiased risk estimate: removing g(y) from y leaves an error of |g|² − 2σ² div g, plus a
-constant. A small random nudge of y measures the divergence.
+constant. A small random perturbation of y measures the divergence.
 """
 
 from dataclasses import dataclass, replace
@@ -18,8 +18,11 @@ from .shared import Shared
 from .tiles import SIDE, Floats, cosines
 
 QUICK = Effort(tiles=2500, classes=5, coupled=20, rounds=2)
+"""A small mixture, which is enough to rank the options."""
 WINDOW = 64
-NUDGE = 0.1
+"""The side of the patches that are judged."""
+PERTURBATION = 0.1
+"""In units of the noise: small enough to measure a derivative, and far above rounding."""
 LEAST_TRUST = 0.4
 """A coarser level that earns less is not worth its time."""
 LEAST_GAIN = 1e-4
@@ -30,7 +33,7 @@ LEAST_GAIN = 1e-4
 class Option:
     shared: Shared | None
     handicap: float = 0
-    """The risk from noise that is left in the shared images, which no nudge reaches."""
+    """The risk from noise that is left in the shared images, which no perturbation reaches."""
     depth: int = 1
     side: int = SIDE
     is_causal: bool = False
@@ -58,7 +61,7 @@ class Verdict:
     """The best weight of each coarser level."""
 
 
-class Trial:
+class RiskEstimator:
     """Judges on windows of about `pixels` pixels, and learns elsewhere to expose overfitting."""
 
     def __init__(self, component: Component, noise: Noise, pixels: int) -> None:
@@ -76,22 +79,22 @@ class Trial:
             np.s_[run, :, top : top + rows, left : left + columns]
             for run, top, left in np.random.default_rng(0).permutation(list(grid))[:wanted]
         ]
-        self.nudge = _like_noise(noise, (len(judged), frames, height, width))
+        self.perturbation = _like_noise(noise, (len(judged), frames, height, width))
 
     def judge(self, option: Option) -> Verdict:
         runs = Volume(self.component.without(option.shared), self.variance)
-        # Two copies of each window, of which the second is nudged.
+        # Two copies of each window, of which the second is perturbed.
         pair = runs[self.judged].map(lambda array: np.stack([self._windows(array)] * 2))
-        nudged = self.component.runs[self.judged] + NUDGE * self.nudge
+        perturbed = self.component.runs[self.judged] + PERTURBATION * self.perturbation
         if option.shared:
             places = (self.component.places[run] for run in self.judged)
-            nudged = np.stack(list(map(option.shared.removed_from, nudged, places)))
-        pair.values[1] = self._windows(nudged)
-        plain = self._windows(self.nudge)
+            perturbed = np.stack(list(map(option.shared.removed_from, perturbed, places)))
+        pair.values[1] = self._windows(perturbed)
+        plain = self._windows(self.perturbation)
         probe = plain if pair.variance is None else plain * pair.variance[0]
 
         def divergence(found: Floats) -> float:
-            return _dot(found[1] - found[0], probe) / NUDGE
+            return _dot(found[1] - found[0], probe) / PERTURBATION
 
         effort = replace(QUICK, side=option.side, is_causal=option.is_causal)
         scales = zip(octaves(runs[self.taught]), octaves(pair), strict=True)

@@ -1,4 +1,4 @@
-"""What the self-tuning recogniser sees of an image: small maps of its pixels and its edges.
+"""What the self-tuning recogniser sees of an image: a thumbnail, and gradient histograms.
 
 They depend on no other image, so a gallery keeps them, and refits from them when it changes.
 """
@@ -18,13 +18,14 @@ from ..core.missing import smoothly_filled
 from ..core.sizes import images_in, pieces
 from ..core.stack import Stack
 
-Maps: TypeAlias = dict[str, NDArray[Any]]
+Descriptors: TypeAlias = dict[str, NDArray[Any]]
 """Arrays (n, length) under "pixels", "coarse_edges" and "fine_edges"."""
 
 THUMBNAIL_SIDE, PIXEL_SIDE = 40, 16
+"""These sizes, and the blurs below, are part of the gallery's format."""
 EDGE_SIDES = {"coarse_edges": 6, "fine_edges": 12}
 PIXEL_BLUR, EDGE_BLUR = 0.4, 0.5
-"""In cells. Blur across cells is what lets an edge move a little without changing its map much."""
+"""In cells. The blur lets an edge move a little without changing its histogram much."""
 PIECE_PIXELS = 2**17
 """Of thumbnails, whose eight planes of edges then stay in the cache."""
 
@@ -33,29 +34,31 @@ _ORIENTATIONS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES), np.full(8, -m
 """Applied to (g, |g|), each row is positive for gradients g within 45° of its own direction."""
 
 
-def maps_of(stack: Stack, with_edges: bool = True) -> Maps:
-    blocks = map_blocks(partial(_block_maps, with_edges), smoothly_filled(stack))
+def descriptors_of(stack: Stack, with_edges: bool = True) -> Descriptors:
+    blocks = map_blocks(partial(_block_descriptors, with_edges), smoothly_filled(stack))
     found = list(chain.from_iterable(blocks))
-    return {name: np.concatenate([maps[name] for maps in found]) for name in found[0]}
+    return {name: np.concatenate([descriptors[name] for descriptors in found]) for name in found[0]}
 
 
-def _block_maps(with_edges: bool, block: Array) -> list[Maps]:
+def _block_descriptors(with_edges: bool, block: Array) -> list[Descriptors]:
     images = to_host(block)
     count = images_in(PIECE_PIXELS * max(1, images[0].size // THUMBNAIL_SIDE**2), images.shape)
-    return [_piece_maps(images[span], with_edges) for span in pieces(images, count)]
+    return [_piece_descriptors(images[span], with_edges) for span in pieces(images, count)]
 
 
-def _piece_maps(images: NDArray[Any], with_edges: bool) -> Maps:
+def _piece_descriptors(images: NDArray[Any], with_edges: bool) -> Descriptors:
     planes = to_planes(images)
     origin = planes[..., :1, :1]  # taken out so that a large offset costs no precision
     thumbnails = _pooled(centred(planes, origin), THUMBNAIL_SIDE, PIXEL_BLUR)
-    maps = {"pixels": _pooled(thumbnails, PIXEL_SIDE, PIXEL_BLUR) + origin.astype(np.float64)}
+    descriptors = {
+        "pixels": _pooled(thumbnails, PIXEL_SIDE, PIXEL_BLUR) + origin.astype(np.float64)
+    }
     if with_edges:
         edges = _edges(thumbnails.mean(axis=1))
         for name, side in EDGE_SIDES.items():
             strength = np.sqrt(_pooled(edges, side, EDGE_BLUR), order="C")
-            maps[name] = np.rint(255 * np.minimum(strength, 1)).astype(np.uint8)
-    return {name: values.reshape(len(planes), -1) for name, values in maps.items()}
+            descriptors[name] = np.rint(255 * np.minimum(strength, 1)).astype(np.uint8)
+    return {name: values.reshape(len(planes), -1) for name, values in descriptors.items()}
 
 
 def _edges(grey: NDArray[Any]) -> NDArray[Any]:

@@ -6,36 +6,36 @@ from functools import lru_cache
 import numpy as np
 
 from .loops import symbols
-from .loops.coefficients import GROUPS, Planes, code_planes
+from .loops.coefficients import GROUPS, Subbands, code_subbands
 from .predictive import decode_signed, encode_signed
 from .streams import Cursor
-from .transform import Array, Shape
+from .transform import Numbers, Shape
 
 
-def encode_planes(exact: Array) -> tuple[bytes, Array]:
+def encode_subbands(exact: Numbers) -> tuple[bytes, Numbers]:
     """The bytes of float32 coefficients in steps, and the whole numbers that they became."""
     tile, values = exact.shape[:4], np.zeros(exact.shape, np.int32)
     values[0, 0, 0] = np.rint(exact[0, 0, 0])
     coder = symbols.encoder(GROUPS, 2 * exact.size + math.prod(tile))
-    end = code_planes(coder, symbols.START, _planes(exact, values), tile[3])
-    # Neighbouring tiles are about as bright, so the first planes are like small images.
+    end = code_subbands(coder, symbols.START, _subbands(exact, values), tile[3])
+    # Neighbouring tiles are about as bright, so the first subbands are like small images.
     return encode_signed(np.moveaxis(values[0, 0, 0], 0, 3)) + symbols.pack(coder, end), values
 
 
-def decode_planes(cursor: Cursor, tile: Shape, grid: Shape) -> Array:
+def decode_subbands(cursor: Cursor, tile: Shape, grid: Shape) -> Numbers:
     values = np.zeros((*tile, *grid), np.int32)
     values[0, 0, 0] = np.moveaxis(decode_signed(cursor, (*grid, tile[3])), 3, 0)
     coder, start = symbols.decoder(GROUPS, cursor)
-    planes = _planes(np.empty((math.prod(tile), 0), np.float32), values)
-    symbols.finish(coder, code_planes(coder, start, planes, tile[3]))
+    subbands = _subbands(np.empty((math.prod(tile), 0), np.float32), values)
+    symbols.finish(coder, code_subbands(coder, start, subbands, tile[3]))
     return values
 
 
-def _planes(exact: Array, values: Array) -> Planes:
+def _subbands(exact: Numbers, values: Numbers) -> Subbands:
     tile, (images, rows, columns) = values.shape[:4], values.shape[4:]
     scratch = np.zeros((4, (images * rows + 2) * columns), np.int32)
     exact, values = (each.reshape(math.prod(tile), -1) for each in (exact, values))
-    return Planes(
+    return Subbands(
         exact,
         values,
         _relatives(tile),
@@ -47,10 +47,10 @@ def _planes(exact: Array, values: Array) -> Planes:
 
 
 @lru_cache(16)
-def _relatives(tile: Shape) -> Array:
+def _relatives(tile: Shape) -> Numbers:
     """Parents are one lower along an axis; a cousin is one row lower and one column higher."""
     numbers = np.pad(np.arange(math.prod(tile)).reshape(tile), 1, constant_values=-1)
-    numbers[1, 1, 1] = -1  # The first planes are brightnesses, not sizes.
+    numbers[1, 1, 1] = -1  # The first subbands are brightnesses, not sizes.
     inner = (slice(1, -1),) * 4
     parents = np.stack([np.roll(numbers, 1, axis)[inner].ravel() for axis in range(4)], axis=1)
     cousins = np.roll(numbers, (1, -1), (1, 2))[inner].ravel()
