@@ -20,6 +20,10 @@ RECONSTRUCT = PROJECT + (
     "b = (l @ c @ r.T + m).round().clip(0, 255); np.save({out!r}, b.astype(np.uint8)); "
     "print(np.mean((a - b) ** 2))"
 )
+COMPONENTS = (
+    "l, r = (np.load({model!r})[k].astype(np.float32) for k in ('left', 'right')); "
+    "np.save({out!r}, np.einsum('hp,wq->pqhw', l, r))"
+)
 
 
 def cases(size):
@@ -38,10 +42,12 @@ def cases(size):
         "fit": (["fit", stack, "--components", "18x18", "-o", scratch("new.model")], FIT),
         "transform": (["transform", model, stack, "-o", out], TRANSFORM),
         "reconstruct": (["reconstruct", model, stack, "-o", out], RECONSTRUCT),
+        "components": (["components", model, "-o", out], COMPONENTS),
         "show": (["show", model, stack, "-o", scratch("out.png")], None),
     }
     for name, (arguments, code) in jobs.items():
-        peer = code and script((LOAD + code).format(stack=stack, model=model, out=out))
+        start = "import numpy as np; " if name == "components" else LOAD
+        peer = code and script((start + code).format(stack=stack, model=model, out=out))
         yield Case(
             f"`eigenimage {name}`, {len(images):,} × 112 × 92",
             command(*arguments, "--force"),

@@ -89,6 +89,7 @@ def read_stack(
     if sum(each is not None for each in (labels, label_level, label_pattern)) > 1:
         raise ValueError("Take the labels from one of a file, a folder level and a pattern.")
     hints = Hints(key, axes, image_shape, sparse, Preparation(resize, grey))
+    path = [path] if hasattr(path, "shape") else path  # one array is one part, not a list of them
     stack = _open(path, hints) if isinstance(path, str | os.PathLike) else _open_all(path, hints)
     stack = prepare(stack, hints.preparation).annotated(preparation=hints.preparation)
     if labels is not None:
@@ -143,6 +144,8 @@ def _open_all(parts: Sequence[Any], hints: Hints) -> Stack:
     if not len(parts):
         raise ValueError("The list of files is empty.")
     if not all(isinstance(part, str | os.PathLike) for part in parts):
+        if not any(isinstance(part, str | os.PathLike) for part in parts):
+            hints.refuse_array_options()
         stacks = (
             _open(p, hints) if isinstance(p, str | os.PathLike) else as_stack(p) for p in parts
         )

@@ -356,3 +356,10 @@ def test_mrc_modes_that_are_not_read(mode, cause):
     Path("a.mrc").write_bytes(struct.pack("<4i", 4, 4, 4, mode).ljust(2000, b"\0"))
     with pytest.raises(ValueError, match=f"pixels are {cause}"):
         read_stack("a.mrc")
+
+
+def test_one_array_is_one_part():
+    colour = np.arange(4 * 20 * 20 * 3).reshape(4, 20, 20, 3)
+    np.testing.assert_array_equal(read_stack(colour), colour)
+    with pytest.raises(ValueError, match="for files"):
+        read_stack([colour], axes="nchw")

@@ -112,3 +112,11 @@ def test_the_defaults_beat_raw_pixels_on_faces(orl, model):
 def test_mistakes_are_named(model, codes, cause):
     with pytest.raises(ValueError, match=cause):
         model.fit(images(), codes)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "float64"])
+def test_with_one_image_a_label_distances_are_the_pixels(dtype):
+    stack = images(30, dtype="uint8").astype(dtype)
+    features = Fisherfaces().fit_transform(stack, np.arange(30))
+    assert_allclose(pdist(features), pdist(stack.reshape(30, -1)), rtol=0.01)

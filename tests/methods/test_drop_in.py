@@ -108,7 +108,7 @@ def test_a_large_stack_is_whitened_exactly(large):
 def test_estimates_say_so(large, fate):
     given = large.copy()
     model = Eigenimage((4, 3)).fit(given)
-    given //= 2
+    given[1100] //= 2
     if fate == "gone":
         del given
     with pytest.warns(UserWarning, match="estimates"):

@@ -101,3 +101,31 @@ def test_a_method_that_knows_its_own_images_too_well_keeps_the_rate(orl, method,
         members_named = np.mean(named[members] == person[members])
         assert 0.5 < members_named == pytest.approx(people.members_named_, abs=0.2)
     assert np.mean(strangers_named) <= 0.02
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        Eigenfaces(149, whiten=True),
+        PCA(140, whiten=True),
+        make_pipeline(PCA(140), LinearDiscriminantAnalysis()),
+    ],
+    ids=repr,
+)
+def test_more_components_than_a_fold_can_give_name_no_more_strangers(orl, method):
+    faces, (person, shot) = orl[:, ::4, ::4], np.divmod(np.arange(400), 10)
+    enrolled = (person < 30) & (shot < 5)
+    answers = Recognizer(method).fit(faces[enrolled], person[enrolled]).identify(faces[300:])
+    assert np.mean([answer.label is not None for answer in answers]) <= 0.04
+
+
+def test_a_method_that_no_fold_can_fit_names_only_copies():
+    class Fussy(MeansOfLabels):
+        def fit(self, X, y):
+            if len(X) < 200:
+                raise ValueError("too few")
+            return super().fit(X, y)
+
+    people = Recognizer(Fussy()).fit(DIGITS.images[:200], NAMES[:200])
+    with pytest.warns(UserWarning, match="too small"):
+        assert [x.label for x in people.identify(DIGITS.images[199:201])] == [NAMES[199], None]

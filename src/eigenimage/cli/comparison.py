@@ -153,7 +153,7 @@ def _print(result: "Comparison", as_json: bool, with_curves: bool = False) -> No
     if as_json:
         return print_json(result.as_dict())
     _print_rows(result.storage)
-    if with_curves and result.r_curves:
+    if with_curves and len(result.r_curves) > 2:
         print("Each r at its best size on the test images, as the papers give it:\n")
         _print_rows(result.r_curves)
         print("With settings chosen on the training images:\n")

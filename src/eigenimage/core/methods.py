@@ -138,7 +138,7 @@ def ranks_for(lengths: tuple[int, ...], n_components: Components) -> Ranks | flo
     """`n_components` for a method with a factor for each of these lengths."""
     wanted = parse(n_components, len(lengths), auto=len(lengths) == 2) or lengths
     if isinstance(wanted, tuple):
-        check_limit(wanted, lengths, f"images of {size_text(lengths)}")
+        check_limit(wanted, lengths, f"samples whose axes are {size_text(lengths)}")
     return wanted
 
 

@@ -104,7 +104,7 @@ def _around_gaps(method: Callable[[Stack], Basis], stack: Stack, after: Basis | 
     if stack.metadata.missing is None:
         with suppress(MissingPixelsError):
             return method(stack)
-    return fit_with_gaps(method, stack, after)
+    return with_variances(fit_with_gaps(method, stack, after), stack, after, exact=True)
 
 
 @cache

@@ -23,6 +23,8 @@ from .survey import evenly_spaced
 
 SAMPLED_RUNS = 8
 """The places from which a large stack's sample is read."""
+SAME_ENERGY = 2e-5
+"""Some times the error of sums in float32."""
 HUGE_IMAGE = 2**22
 """With so many values, images go one at a time and channel by channel, to save memory."""
 
@@ -103,6 +105,14 @@ def measured(basis: Basis, stack: Stack) -> Basis:
         return basis
     ratio = explained_ratio(squares.sum(), basis.energy)
     return replace(basis, explained_ratio=ratio, share_is_exact=True)
+
+
+def was_fitted_to(basis: Basis, stack: Stack) -> bool:
+    """Whether these images have the count and, up to rounding, the energy of those fitted."""
+    energy = squared_coefficients(basis.with_modes([None] * len(basis.modes)), stack).sum()
+    rounding = basis.history.moments.rounding if basis.history and basis.history.moments else 0
+    is_alike = abs(energy - basis.energy) <= SAME_ENERGY * basis.energy + 2 * rounding
+    return len(stack) == basis.count and bool(is_alike)
 
 
 def with_variances(basis: Basis, stack: Stack, earlier: Basis | None, exact: bool) -> Basis:

@@ -93,7 +93,7 @@ class PrincipalTransformer(ImageTransformer):
 
     def _measure_variances(self) -> None:
         basis, training, self._training = self._fitted, self._training, None
-        if training and (stack := training.stack(lambda X: basis.checked(later_stack(self, X)))):
+        if training and (stack := training.stack(basis, partial(later_stack, self))):
             self.basis_ = measured(basis, basis.completed(stack))
 
 

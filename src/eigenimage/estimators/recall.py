@@ -1,19 +1,17 @@
 """The training images, for a pass that a fit leaves until its result is asked for."""
 
 import weakref
-import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from ..core.basis import Basis
 from ..core.blocks import chosen
 from ..core.sizes import is_small
 from ..core.stack import Stack
-from ..core.survey import evenly_spaced
-
-CHECKED_IMAGES = 4
+from ..core.variance import was_fitted_to
 
 
 class Recall:
@@ -26,18 +24,13 @@ class Recall:
         self.is_in_memory = self._copy is not None or stack.source.is_resident
         self._given: Callable[[], Any] = lambda: None
         if self._copy is None:
-            self._checksum = _checksum(stack)
             with suppress(TypeError):  # a list can have no weak reference
                 self._given = weakref.ref(given) if self.is_in_memory else lambda: given
 
-    def stack(self, read: Callable[[Any], Stack]) -> Stack | None:
+    def stack(self, basis: Basis, read: Callable[[Any], Stack]) -> Stack | None:
         """The images, if they are still there as they were."""
         with suppress(OSError, RuntimeError, ValueError):  # a file may be closed, changed or gone
             if (given := self._given()) is not None:
-                stack = read(given)
-                return stack if _checksum(stack) == self._checksum else None
+                stack = basis.checked(read(given))
+                return stack if was_fitted_to(basis, stack) else None
         return self._copy
-
-
-def _checksum(stack: Stack) -> int:
-    return zlib.crc32(evenly_spaced(stack, CHECKED_IMAGES).tobytes())

@@ -3,9 +3,11 @@
 import math
 import warnings
 from collections.abc import Iterable
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import partial
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -30,6 +32,8 @@ from .inputs import ANY_ROW, labels_for, later_stack, training_stack
 from .methods import ESTIMATORS, MPCA
 from .sklearn_bases import BaseEstimator, ClassifierMixin, TransformerMixin
 
+CUT, MOST_CUTS = 0.9, 8
+"""A fold lacks at most about a third of the images, and half of the labels."""
 SHARPNESS = 8
 """A label's chance falls as this power of its cosine distance: twice it of a Euclidean one."""
 
@@ -119,10 +123,10 @@ class Recognizer(ClassifierMixin, TransformerMixin, BaseEstimator):
             {name: value for name, value in vars(reader).items() if name[-1] == "_"}
         )
         labels = labels_for(stack, y, self)
-        learn = partial(_space, clone(self.method, safe=False), self.distance)
-        space = None if self.method is None else learn(stack, labels)
+        space = None if self.method is None else _space(self.method, self.distance, stack, labels)
         gallery = Gallery.fit(stack, labels, space=space, false_accept_rate=self.false_accept_rate)
         if space and not (isinstance(space, MethodSpace) and space.keeps_distances):
+            learn = partial(_smaller_space, clone(self.method, safe=False), self.distance)
             gallery = replace(gallery, refits=Refits.of(learn, stack, labels))
         self.gallery_ = gallery
         _warn(spelling_clashes(labels))
@@ -418,6 +422,22 @@ def _space(method: Any, distance: Distance, stack: Stack, labels: NDArray[Any]) 
     if isinstance(method, ImageTransformer) and method.transforms_by_basis:
         return MethodSpace(method.fit(stack, labels).basis_.without_history(), distance)
     return FeatureSpace(Features.fit(method, stack, labels), distance)
+
+
+def _smaller_space(method: Any, distance: Distance, stack: Stack, labels: NDArray[Any]) -> Space:
+    """For a fold, whose fewer images and labels may not give as many components."""
+    parameters = method.get_params() if hasattr(method, "get_params") else {}
+    ranks = {
+        name: int(value)
+        for name, value in parameters.items()
+        if name.endswith("n_components") and isinstance(value, Integral)
+    }
+    for _ in range(MOST_CUTS * bool(ranks)):
+        with suppress(ValueError):
+            return _space(method, distance, stack, labels)
+        ranks = {name: max(1, int(CUT * rank)) for name, rank in ranks.items()}
+        method = clone(method).set_params(**ranks)
+    return _space(method, distance, stack, labels)
 
 
 def _warn(remarks: list[str]) -> None:

@@ -58,6 +58,10 @@ def sorted_out(methods: Iterable[Any] | None) -> tuple[list[str], list[Contender
     pairs = [each if isinstance(each, tuple) else (None, each) for each in given]
     if not pairs:
         raise ValueError("methods is empty. Leave it out to compare the usual ones.")
+    if any(name not in (None, method) for name, method in pairs if isinstance(method, str)):
+        raise ValueError(
+            "A method that is given by its name keeps it. Only transformers take another."
+        )
     names = {method.lower() for _, method in pairs if isinstance(method, str)}
     unswept = [recipe.Recipe(name, {}) for name in sorted(names - {*METHODS})]
     own = [(name, method) for name, method in pairs if not isinstance(method, str)]

@@ -55,6 +55,10 @@ Searcher: TypeAlias = Callable[[Indices, Indices, int], Matches]
 """Given the rows of a smaller gallery and of probes, find each probe's k nearest labels."""
 
 
+def no_answers() -> Answers:
+    return Answers(np.empty(0, int), np.empty(0, int), np.empty((0, 1 + NEXT_LABELS)), np.empty(0))
+
+
 def next_labels(labels: int) -> int:
     """As many as a fold has too, which lacks a label."""
     return int(np.clip(labels - 2, 0, NEXT_LABELS))

@@ -5,7 +5,6 @@ would expect far too much of a member's new image. So the method is fitted again
 """
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any, TypeAlias
 
@@ -14,7 +13,7 @@ from numpy.typing import NDArray
 
 from ..core.blocks import chosen
 from ..core.stack import Stack
-from .folds import Answers, Matches, hold_out
+from .folds import Answers, Matches, hold_out, no_answers
 from .search import Indices
 from .spaces import Space, plain_matches
 
@@ -40,7 +39,10 @@ class Refits:
     @cached_property
     def answers(self) -> tuple[Answers, Answers]:
         """For members, and for strangers."""
-        found = self._find()
+        try:
+            found = self._find()
+        except ValueError:  # it cannot be fitted to fewer images, so nothing is known of new ones
+            found = (no_answers(),) * 2
         del self._find
         return found
 
@@ -67,13 +69,5 @@ def _search(
     probes: Indices,
     k: int,
 ) -> Matches:
-    space = _refitted(learn, stack, labels, known)
+    space = learn(chosen(stack, known), labels[known])
     return plain_matches(space.points(stack), codes, space.distance, known, probes, k)
-
-
-def _refitted(learn: SpaceLearner, stack: Stack, labels: NDArray[Any], known: Indices) -> Space:
-    # The method's settings may call for every label, or even for every image.
-    for rows in (known, np.union1d(known, np.unique(labels, return_index=True)[1])):
-        with suppress(ValueError):
-            return learn(chosen(stack, rows), labels[rows])
-    return learn(stack, labels)

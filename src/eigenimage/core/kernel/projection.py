@@ -11,10 +11,10 @@ from .buffers import aligned_zeros, flat_planes, rounded_up
 from .compiling import compiled
 from .vectors import HAS_WIDE_REGISTERS, LANES, add_outer, add_tile, height, zero_tile
 
-TILE_ROWS = 6 if HAS_WIDE_REGISTERS else 3
-"""Two such tiles side by side keep the multipliers busy, and waste little on a small rank."""
 WHOLE_TILES = 6
-"""A multiple of every tile's rows, those of float64 too."""
+"""A multiple of every tile's rows, which wastes little on a small rank."""
+STRIP = 2 * LANES if HAS_WIDE_REGISTERS else LANES
+"""The columns of a step. Twelve sums in registers keep the multipliers busy."""
 BAND_PIXELS = 2**14
 """The part of an image that is held as floats at once."""
 
@@ -59,7 +59,7 @@ class Products:
         return out
 
     def _zeros(self, rows: int, columns: int) -> NDArray[Any]:
-        shape = rounded_up(rows, WHOLE_TILES), rounded_up(columns, 2 * LANES)
+        shape = rounded_up(rows, WHOLE_TILES), rounded_up(columns, STRIP)
         return aligned_zeros(shape, self._mean.dtype)
 
     def _padded(self, matrix: Floats) -> NDArray[Any]:
@@ -118,13 +118,15 @@ def _restore(
 @compiled
 def _add_product(a: Any, corner: tuple[Any, Any], rows: int, b: Any, depth: int, out: Any) -> None:
     """out[:rows] += aᵀb, for `depth` rows of b, and of a from its entry at `corner`."""
-    blank = zero_tile(b, TILE_ROWS)
-    for j in range(0, out.shape[1], 2 * LANES):
+    blank = zero_tile(b, WHOLE_TILES)
+    for j in range(0, out.shape[1], STRIP):
         for i in range(0, rows, height(blank)):
             near = far = blank
             for k in range(depth):
                 at = corner[0] + k, corner[1] + i
                 near = add_outer(near, a, at, b, (k, j))
-                far = add_outer(far, a, at, b, (k, j + LANES))
+                if HAS_WIDE_REGISTERS:
+                    far = add_outer(far, a, at, b, (k, j + LANES))
             add_tile(near, 1, out, (i, j))
-            add_tile(far, 1, out, (i, j + LANES))
+            if HAS_WIDE_REGISTERS:
+                add_tile(far, 1, out, (i, j + LANES))

@@ -18,8 +18,8 @@ from numba.extending import intrinsic, models, register_model
 LANES = 16
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 HAS_WIDE_REGISTERS = "+avx512bw" in _FEATURES
-TILE_BYTES = 1024 if HAS_WIDE_REGISTERS else 256
-"""Half of the vector registers of AVX-512, and of AVX2 or Arm's NEON."""
+REGISTER_BYTES = 2048 if HAS_WIDE_REGISTERS else 512
+"""All the vector registers of AVX-512, and of AVX2 or Arm's NEON."""
 
 _INT16, _INT32 = ir.IntType(16), ir.IntType(32)
 _helper: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic(prefer_literal=True)
@@ -39,11 +39,11 @@ class _TileModel(models.PrimitiveModel):  # type: ignore[misc]
 
 
 @_helper
-def zero_tile(_: Any, like: Any, most_rows: Any) -> Any:
-    """Zeros of an array's dtype, in as many rows as the registers hold, up to a constant."""
-    vector_bytes = LANES * like.dtype.bitwidth // 8
-    tile = Tile(like.dtype, min(most_rows.literal_value, TILE_BYTES // vector_bytes))
-    return tile(like, most_rows), lambda context, *_: context.get_value_type(tile)(None)
+def zero_tile(_: Any, like: Any, whole: Any) -> Any:
+    """Zeros of an array's dtype, in the most rows that fit the registers and divide a constant."""
+    room = REGISTER_BYTES // (LANES * like.dtype.bitwidth // 8) - 2  # beside the two factors
+    tile = Tile(like.dtype, max(x for x in range(1, room + 1) if not whole.literal_value % x))
+    return tile(like, whole), lambda context, *_: context.get_value_type(tile)(None)
 
 
 @_helper

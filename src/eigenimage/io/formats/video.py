@@ -79,7 +79,7 @@ class Video(Source):
 
     def __init__(self, path: Path) -> None:
         with _video(path) as (container, stream):
-            check_image((stream.height, stream.width))
+            check_image((stream.codec_context.height, stream.codec_context.width))
             index, codec = _index(container, stream), stream.codec_context
             self.interval = float(1 / stream.average_rate) if stream.average_rate else None
             # AVI stamps frames in the order of decoding, which B-frames are not shown in, and
