@@ -49,7 +49,11 @@ def test_code(page, folder, run):
         if needs and not (needs.isidentifier() and find_spec(needs)):
             continue
         if language == "python":
-            exec(compile(code, page.name, "exec"), names)
+            # Each block of a worked example must stand alone.
+            exec(
+                compile(code, page.name, "exec"),
+                {"__name__": "__main__"} if page.stem == "examples" else names,
+            )
             continue
         for line in re.findall(r"^eigenimage (.*)", code.replace("\\\n", ""), re.MULTILINE):
             outcome = run(*shlex.split(line, comments=True))

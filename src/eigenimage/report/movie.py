@@ -69,6 +69,8 @@ def _draw_map(axes: Axes, weights: Floats) -> None:
             weights = np.where(high > -low, high, low)
     picture = np.hstack([*np.moveaxis(np.atleast_3d(weights), 2, 0)])
     axes.imshow(picture, cmap="RdBu_r", vmin=-peak, vmax=peak)
+    for edge in range(weights.shape[1], picture.shape[1], weights.shape[1]):
+        axes.axvline(edge - 0.5, color="k", linewidth=0.8)
     axes.set(xticks=[], yticks=[])
 
 

@@ -19,7 +19,11 @@ def outliers_figure(images: Pixels, differences: Pixels, titles: list[str]) -> F
         SIDE * np.clip(images.shape[1] / images.shape[2], 0.3, 2),
     )
     figure = new_figure(max(SIDE * columns, 6), (2 * height + 0.5) * rows + 0.4)
-    figure.suptitle("Under each image, where it is brighter (red) or darker (blue) than is usual")
+    figure.suptitle(
+        "Under each image, where it is brighter (red) or darker (blue) than is usual",
+        fontsize=10,
+        wrap=True,
+    )
     panels = figure.subplots(2 * rows, columns, squeeze=False)
     # A blur of white noise has the standard deviation 1 / (2 √π σ).
     smooth = gaussian_filter(differences, BLUR, axes=(1, 2)) * 2 * np.sqrt(np.pi) * BLUR
