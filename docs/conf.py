@@ -10,7 +10,9 @@ default_role = "py:obj"
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 add_module_names = napoleon_google_docstring = napoleon_use_rtype = False
-napoleon_use_ivar = True
+napoleon_custom_sections = [("Attributes", "params_style")]
+strip_signature_backslash = True  # which makes Napoleon keep the last underscore of mean_
+napoleon_use_param = False
 suppress_warnings = ["misc.highlighting_failure"]
 html_theme = "furo"
 html_show_copyright = False
