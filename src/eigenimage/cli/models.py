@@ -166,7 +166,7 @@ def components(
     if variances is not None and basis.energy:
         name = "explained_variance_ratio" if basis.variances_are_exact else "estimated_ratio"
         for row, variance in zip(rows, variances[features], strict=True):
-            row[name] = variance * basis.degrees_of_freedom / basis.energy
+            row[name] = variance / basis.total_variance
     print_table(rows, as_json)
 
 

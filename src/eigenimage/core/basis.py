@@ -166,6 +166,15 @@ class Basis:
         return max(1, self.count - 1)
 
     @property
+    def total_variance(self) -> float:
+        return self.energy / self.degrees_of_freedom
+
+    @property
+    def rounding(self) -> float:
+        """How much of `energy` may be the rounding of its moments."""
+        return self.history.moments.rounding if self.history and self.history.moments else 0
+
+    @property
     def spectrum(self) -> dict[str, Floats]:
         """The variance along each kept direction, or else its Fisher ratio, by side."""
         named = dict(zip(mode_names(len(self.modes)), self.modes, strict=True))

@@ -15,7 +15,7 @@ from .arrays import Floats
 from .basis import Basis
 from .blocks import held_if_small
 from .door import as_stack
-from .fisher import flat_discriminants, kept, unit_discriminants
+from .fisher import flat_discriminants, unit_discriminants
 from .fold import Fold, mode_product, unfolded
 from .gram import BOTH_SIDES
 from .labelling import Labelling, label_means
@@ -23,7 +23,7 @@ from .methods import eigenfaces, for_images_of, ranks_for, with_channels_joined
 from .moments import moments
 from .multilinear import mode_scatters
 from .principal import can_hold
-from .ranks import Components, check_limit, parse, rule_of
+from .ranks import Components, check_limit, kept_by, parse, rule_of
 from .spectrum import Eigenpairs, orthonormal, signed
 from .stack import Stack
 from .variance import explained_ratio, squared_coefficients
@@ -79,7 +79,7 @@ def two_dlda(
 
     def solved(mode: int, total: Floats, means: Floats, rule: Any) -> Eigenpairs:
         lines = unfolded(means, mode + 1)
-        return kept(unit_discriminants(total, lines @ lines.T, shrinkage), rule)
+        return kept_by(rule, unit_discriminants(total, lines @ lines.T, shrinkage))
 
     rules = dict(zip(modes, wanted if isinstance(wanted, tuple) else [wanted] * 2, strict=False))
     for mode, total in zip(first, found.scatters.values(), strict=True):

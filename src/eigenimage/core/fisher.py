@@ -14,7 +14,7 @@ from .labelling import Labelling, label_means
 from .lines import CentredLines
 from .missing import complete
 from .moments import moments
-from .ranks import Rule, count_for
+from .ranks import Rule, kept_by
 from .spectrum import Eigenpairs, leading, signed
 from .stack import Stack
 from .threads import blas_threads_for
@@ -95,7 +95,7 @@ def flat_discriminants(
         span = np.linalg.solve(found.total, found.means)
         fractions, turn = leading(found.seen.T @ span, min(len(labels.sizes) - 1, found.mean.size))
         fractions = fractions.clip(0, 1 - 1e-12)
-        ratios, turn = kept(Eigenpairs(fractions / (1 - fractions) / unshrunk, turn), rule)
+        ratios, turn = kept_by(rule, Eigenpairs(fractions / (1 - fractions) / unshrunk, turn))
         fractions, vectors = fractions[: len(ratios)], found.to_pixels(span @ turn)
         products = vectors.T @ vectors
         inside = np.trace(np.linalg.pinv(products) @ (np.diag(fractions) - ridge * products))
@@ -121,7 +121,3 @@ def unit_discriminants(total: Floats, between: Floats, shrinkage: float) -> Eige
         ratios, turn = leading(whitening @ (between / unit) @ whitening.T)
         directions = whitening.T @ turn
     return Eigenpairs(ratios, signed(directions / np.linalg.norm(directions, axis=0)))
-
-
-def kept(found: Eigenpairs, rule: Rule) -> Eigenpairs:
-    return found.first(count_for(rule, found, found.values.sum()) or found.rank)

@@ -41,8 +41,7 @@ def eigenimage(
     stack = held_if_small(stack)
     may_round = earlier is None and min(stack.shape[1:3]) >= LARGE_FRAME
     basis = keep(separate_factors(stack, wanted, earlier, may_round), wanted, stack)
-    rounding = basis.history.moments.rounding if basis.history and basis.history.moments else 0
-    if rounding > HARMLESS_ROUNDING * (1 - basis.explained_ratio) * basis.energy:
+    if basis.rounding > HARMLESS_ROUNDING * (1 - basis.explained_ratio) * basis.energy:
         exact = derive(stack, in_float64, dtype=float)
         return keep(separate_factors(exact, wanted), wanted, stack)
     return basis

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, TypeAlias, cast
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from .arrays import Array, Floats, float_dtype, moved_to, to_host
 from .gaps import Gaps, gaps_in, inpainted, inpainted_about, looks_complete, may_have_gaps
@@ -103,6 +103,11 @@ def complete(stack: Stack) -> Stack:
 def with_nan(stack: Stack) -> Stack:
     """The images with NaN for every missing pixel."""
     return filled(stack, _mark)
+
+
+def read_with_nan(stack: Stack) -> NDArray[Any]:
+    """All the images at once: in their own dtype, unless a mask has to be shown as NaN."""
+    return with_nan(stack)[:] if stack.metadata.missing else stack[:]
 
 
 def smoothly_filled(

@@ -21,7 +21,7 @@ from .krylov import krylov, working_bytes
 from .lines import CentredLines
 from .missing import complete
 from .moments import moments
-from .ranks import Rule, check_limit, count_for
+from .ranks import Rule, check_limit, count_for, kept_by
 from .sizes import size_text
 from .spectrum import SMALL_SIDE, Eigenpairs, leading, orthonormal, signed
 from .stack import Stack
@@ -91,8 +91,7 @@ def _basis(mean: Floats, count: int, energy: float, kept: Eigenpairs, fold: Fold
 def _kept(scatter: Floats, rule: Rule, stack: Shaped) -> Eigenpairs:
     if isinstance(rule, int):
         return leading(scatter, min(rule, len(scatter)), float_dtype(stack))
-    found = leading(scatter)
-    return found.first(count_for(rule, found, float(np.trace(scatter))) or found.rank)
+    return kept_by(rule, leading(scatter), float(np.trace(scatter)))
 
 
 def _by_scatter(stack: Stack, rule: Rule, fold: Fold, earlier: History | None) -> Basis:

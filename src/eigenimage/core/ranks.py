@@ -80,6 +80,12 @@ def count_for(rule: Rule, found: Eigenpairs, total: float) -> int | None:
     return min(int(enough.argmax()) + 1, found.rank) if enough.any() else None
 
 
+def kept_by(rule: Rule, found: Eigenpairs, total: float | None = None) -> Eigenpairs:
+    """What the rule keeps of a whole decomposition, whose eigenvalues add up to `total`."""
+    total = found.values.sum() if total is None else total
+    return found.first(count_for(rule, found, total) or found.rank)
+
+
 def keep(full: Basis, wanted: Ranks | float | str, stack: Stack) -> Basis:
     """Cut a basis that has at least the directions needed on every side to what is wanted."""
     if isinstance(wanted, tuple):

@@ -14,7 +14,7 @@ from .basis import Basis, History
 from .blocks import held_if_small
 from .door import as_samples, as_stack
 from .imputation import fit_with_gaps
-from .missing import MissingPixelsError, with_nan
+from .missing import MissingPixelsError, read_with_nan
 from .sizes import is_small
 from .stack import Stack
 from .variance import with_plain_variances, with_variances
@@ -81,8 +81,7 @@ class Recipe:
         is_few = count <= REFITTED_IMAGES and is_small((count, *stack.shape[1:]))
         if not is_few or (basis and not held):
             return self._fit(stack, basis, earlier=history)
-        new = with_nan(stack)[:] if stack.metadata.missing else stack[:]
-        batches = np.concat([*held, new])
+        batches = np.concat([*held, read_with_nan(stack)])
         basis = self._fit(as_stack(batches), None, earlier=History())
         return replace(basis, history=replace(basis.history or History(), batches=batches))
 

@@ -110,8 +110,7 @@ def measured(basis: Basis, stack: Stack) -> Basis:
 def was_fitted_to(basis: Basis, stack: Stack) -> bool:
     """Whether these images have the count and, up to rounding, the energy of those fitted."""
     energy = squared_coefficients(basis.with_modes([None] * len(basis.modes)), stack).sum()
-    rounding = basis.history.moments.rounding if basis.history and basis.history.moments else 0
-    is_alike = abs(energy - basis.energy) <= SAME_ENERGY * basis.energy + 2 * rounding
+    is_alike = abs(energy - basis.energy) <= SAME_ENERGY * basis.energy + 2 * basis.rounding
     return len(stack) == basis.count and bool(is_alike)
 
 

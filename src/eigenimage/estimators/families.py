@@ -56,7 +56,7 @@ class PrincipalTransformer(ImageTransformer):
         """The variance of each feature over the images fitted, before any whitening: (k,).
 
         They are in the order of the features, which is falling only in PCA proper. The first
-        use may take another pass over the images.
+        use may take up to two passes over the images.
         """
         self._measure_variances()
         if self.basis_.variances is None:
@@ -68,7 +68,7 @@ class PrincipalTransformer(ImageTransformer):
     @property
     def explained_variance_ratio_(self) -> Floats:
         """Each feature's share of the total variance: (k,)."""
-        return self.explained_variance_ / (self._total_variance or 1)
+        return self.explained_variance_ / (self.basis_.total_variance or 1)
 
     @property
     def singular_values_(self) -> Floats:
@@ -80,11 +80,8 @@ class PrincipalTransformer(ImageTransformer):
         """The mean variance along the directions that were left out, as in probabilistic PCA."""
         most = min(self.n_samples_, self.n_features_in_) if self.flattens else self.n_features_in_
         left_out = most - self._n_features_out
-        return (1 - self.kept_share_) * self._total_variance / left_out if left_out > 0 else 0.0
-
-    @property
-    def _total_variance(self) -> float:
-        return self._fitted.energy / self.basis_.degrees_of_freedom
+        dropped = (1 - self.kept_share_) * self.basis_.total_variance
+        return dropped / left_out if left_out > 0 else 0.0
 
     def _settle(self) -> None:
         """Before the model leaves its images behind, unless they would have to be read again."""

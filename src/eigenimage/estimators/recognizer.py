@@ -3,11 +3,9 @@
 import math
 import warnings
 from collections.abc import Iterable
-from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -17,23 +15,21 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..core.arrays import Floats, to_host
 from ..core.preparation import Preparation
-from ..core.stack import Stack
 from ..io.paths import StrPath
 from ..recognition.calibration import DEFAULT_RATE
 from ..recognition.distances import Distance, check_distance
-from ..recognition.features import Features, check_transformer
+from ..recognition.features import check_transformer
 from ..recognition.gallery import TOO_SMALL, Gallery, Identification
 from ..recognition.refits import Refits
-from ..recognition.spaces import FeatureSpace, MethodSpace, Space
+from ..recognition.spaces import MethodSpace
 from ..recognition.storage import load_gallery, save_gallery
 from ..recognition.upkeep import spelling_clashes
 from .base import ImageTransformer, with_tuples
 from .inputs import ANY_ROW, labels_for, later_stack, training_stack
 from .methods import ESTIMATORS, MPCA
 from .sklearn_bases import BaseEstimator, ClassifierMixin, TransformerMixin
+from .spaces import fit_smaller_space, fit_space
 
-CUT, MOST_CUTS = 0.9, 8
-"""A fold lacks at most about a third of the images, and half of the labels."""
 SHARPNESS = 8
 """A label's chance falls as this power of its cosine distance: twice it of a Euclidean one."""
 
@@ -123,10 +119,12 @@ class Recognizer(ClassifierMixin, TransformerMixin, BaseEstimator):
             {name: value for name, value in vars(reader).items() if name[-1] == "_"}
         )
         labels = labels_for(stack, y, self)
-        space = None if self.method is None else _space(self.method, self.distance, stack, labels)
+        space = (
+            None if self.method is None else fit_space(self.method, self.distance, stack, labels)
+        )
         gallery = Gallery.fit(stack, labels, space=space, false_accept_rate=self.false_accept_rate)
         if space and not (isinstance(space, MethodSpace) and space.keeps_distances):
-            learn = partial(_smaller_space, clone(self.method, safe=False), self.distance)
+            learn = partial(fit_smaller_space, clone(self.method, safe=False), self.distance)
             gallery = replace(gallery, refits=Refits.of(learn, stack, labels))
         self.gallery_ = gallery
         _warn(spelling_clashes(labels))
@@ -415,29 +413,6 @@ class Recognizer(ClassifierMixin, TransformerMixin, BaseEstimator):
         tags.input_tags.two_d_array = bool(self._reader().image_shape or self._row_shape(0))
         tags.transformer_tags.preserves_dtype = []
         return tags
-
-
-def _space(method: Any, distance: Distance, stack: Stack, labels: NDArray[Any]) -> Space:
-    method = clone(method, safe=False)
-    if isinstance(method, ImageTransformer) and method.transforms_by_basis:
-        return MethodSpace(method.fit(stack, labels).basis_.without_history(), distance)
-    return FeatureSpace(Features.fit(method, stack, labels), distance)
-
-
-def _smaller_space(method: Any, distance: Distance, stack: Stack, labels: NDArray[Any]) -> Space:
-    """For a fold, whose fewer images and labels may not give as many components."""
-    parameters = method.get_params() if hasattr(method, "get_params") else {}
-    ranks = {
-        name: int(value)
-        for name, value in parameters.items()
-        if name.endswith("n_components") and isinstance(value, Integral)
-    }
-    for _ in range(MOST_CUTS * bool(ranks)):
-        with suppress(ValueError):
-            return _space(method, distance, stack, labels)
-        ranks = {name: max(1, int(CUT * rank)) for name, rank in ranks.items()}
-        method = clone(method).set_params(**ranks)
-    return _space(method, distance, stack, labels)
 
 
 def _warn(remarks: list[str]) -> None:

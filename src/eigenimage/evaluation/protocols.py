@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..recognition.folds import turns_in_label
 from ..recognition.search import Indices
 
 REPEATS = 10
@@ -84,7 +85,7 @@ class Protocol:
             rng, codes = np.random.default_rng(seed), np.unique_inverse(labels).inverse_indices
             is_random = self.train_first is None
             shuffle = rng.permutation if is_random else np.arange
-            turns = [_turns(codes, shuffle(len(codes))) for _ in range(self.draws)]
+            turns = [turns_in_label(codes, shuffle(len(codes))) for _ in range(self.draws)]
             found = [
                 Split(np.flatnonzero(turn < k), np.flatnonzero(turn >= k), int(k))
                 for k in self.sizes
@@ -107,12 +108,6 @@ class Protocol:
             if count == MOST_SPLITS:
                 raise ValueError(f"cv makes more splits than the limit of {MOST_SPLITS:,}.")
             yield Split(np.unique(rows[training]), np.unique(rows[test]))
-
-
-def _turns(codes: Indices, order: Indices) -> Indices:
-    """Each image's place among those of its label, in this order."""
-    sizes = np.bincount(codes)
-    return np.asarray(np.lexsort((order, codes)).argsort() - (sizes.cumsum() - sizes)[codes])
 
 
 def _check(splits: list[Split], labels: NDArray[Any]) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.missing import with_nan
+from ..core.missing import read_with_nan
 from ..core.stack import Stack
 
 
@@ -50,7 +50,7 @@ class Features:
         return self
 
     def _input(self, stack: Stack) -> NDArray[Any]:
-        images = with_nan(stack)[:] if stack.metadata.missing else stack[:]
+        images = read_with_nan(stack)
         return images.reshape(len(images), -1) if self.takes_rows else images
 
     def _checked(self, given: Any, count: int) -> NDArray[Any]:

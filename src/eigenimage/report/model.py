@@ -71,7 +71,7 @@ def leading_pictures(basis: Basis, side: int = 6) -> Floats:
 
 
 def draw_spectrum(axes: Axes, basis: Basis, method: str) -> None:
-    total = 1.0 if basis.is_discriminant else basis.energy / basis.degrees_of_freedom or 1.0
+    total = 1.0 if basis.is_discriminant else basis.total_variance or 1.0
     for side, values in basis.spectrum.items():
         label = _side_called(side, basis, method)
         axes.semilogy(

@@ -34,7 +34,7 @@ def draw_movie(panel: SubFigure, basis: Basis, stack: Stack) -> None:
         _draw_map(left, one_plane(basis.maps([feature]), basis)[0])
         title = feature_name(basis, feature)
         if variances is not None and basis.energy:
-            ratio = variances[feature] * basis.degrees_of_freedom / basis.energy
+            ratio = variances[feature] / basis.total_variance
             title += f": {ratio:.1%} of the variance"
         _draw_course(right, stack, course, title)
         right.tick_params(labelbottom=False)
