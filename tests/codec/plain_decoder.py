@@ -230,7 +230,7 @@ def read_synthesis(source, shape, matrices):
     return synthesise(values, matrices)[: shape[0], : shape[1], : shape[2]].astype(np.int64)
 
 
-def amend(source, pixels, is_dim, is_exact, low, is_whole):
+def correct(source, pixels, is_dim, is_exact, low, is_whole):
     *cell, dim, seed = (read_count(source) for _ in range(5))
     (unit,), cell = struct.unpack("<d", source.read(8)), (*cell, 1)
     grid = [math.ceil(size / side) for size, side in zip(pixels.shape, cell, strict=True)]
@@ -289,7 +289,7 @@ def read_transformed(source, is_exact, matrices, background, meta):
     pixels = finish(values)
     is_dim = pixels < struct.unpack("<d", source.read(8))[0]
     for _ in range(source.read(1)[0]):
-        amend(source, pixels, is_dim, is_exact, meta["low"], is_whole)
+        correct(source, pixels, is_dim, is_exact, meta["low"], is_whole)
         pixels = finish(pixels)
     return pixels
 

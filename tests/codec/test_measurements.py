@@ -50,13 +50,54 @@ def test_a_dim_background_beside_a_bright_object_keeps_its_light(kind, goal, pat
         assert_sum_survives(counts, decoded, region)
 
 
-@each_goal
-def test_so_does_one_that_a_soft_object_crosses_but_less_exactly(goal, path):
-    rates = gaussian_filter(square(1000.0, 0.1, speed=1)[0], (0, 1, 1))
+def blobs(peak, background, width):
+    """Four round objects that drift."""
+    rng, (y, x) = np.random.default_rng(3), np.ogrid[:64, :64]
+    centres = (rng.uniform(8, 56, (4, 2)) + rng.normal(0, 0.7, (4, 2)) * np.c_[:48][..., None]) % 64
+    squares = (y - centres[..., :1, None]) ** 2 + (x - centres[..., 1:, None]) ** 2
+    return background + peak * np.exp(-squares / (2 * width**2)).sum(axis=1)
+
+
+CROSSED = {
+    "square": gaussian_filter(square(1000.0, 0.1, speed=1)[0], (0, 1, 1)),
+    "blurred square": gaussian_filter(square(10000.0, 5, speed=1)[0], (0, 2, 2)),
+    "blobs": blobs(5000, 2, 2),
+}
+
+
+@pytest.mark.parametrize("goal", [{"psnr": 35}, {"ratio": 6}, *LOSSY[2:]], ids=str)
+@pytest.mark.parametrize("name", CROSSED)
+def test_so_does_one_that_soft_objects_cross(name, goal, path):
+    rates = CROSSED[name]
     counts = photons(rates)
     decoded = round_trip(counts, path, **goal)[1]
-    for region, tolerance in (rates < 0.1001, 0.04), (rates < 0.2, 0.11):
-        assert decoded[region].mean() == pytest.approx(counts[region].mean(), rel=tolerance)
+    for times in 1.001, 2, 10:
+        assert_sum_survives(counts, decoded, rates < times * rates.min())
+
+
+def test_so_do_the_channels_of_a_masked_stack_of_floats(path):
+    rates = np.stack([CROSSED["square"], CROSSED["square"][:, ::-1] * 3], axis=-1)
+    counts = np.where(np.random.default_rng(1).random(rates.shape) < 0.01, np.nan, photons(rates))
+    decoded = round_trip(0.37 * counts, path, psnr=50)[1] / 0.37
+    for channel in np.eye(2, dtype=bool):
+        is_dim = rates < 2 * rates.min(axis=(0, 1, 2))
+        assert_sum_survives(counts, decoded, is_dim & channel & ~np.isnan(counts))
+
+
+def test_more_loss_is_not_bought_with_a_larger_file(path):
+    counts = photons(CROSSED["square"])
+    coarse, fine = (round_trip(counts, path, psnr=psnr)[0] for psnr in (25, 50))
+    assert coarse.bytes < 1.2 * fine.bytes
+    assert "keeping the sums" in coarse.note
+
+
+@pytest.mark.parametrize(
+    ("name", "psnr", "ratio"), [("COIL20.mat", 30, 100), ("hand.mrcs", 40, 15)]
+)
+def test_floats_on_black_are_not_stored_without_loss(name, psnr, ratio, data, path):
+    result = compress(read_stack(data / name), path, psnr=psnr)
+    assert result.psnr >= psnr
+    assert result.ratio > ratio
 
 
 @each_goal

@@ -2,22 +2,29 @@
 
 import struct
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from ..core.gaps import Gaps
 from . import lossless
-from .amendments import Amendment
-from .bounds import Mender
+from .corrections import Correction
+from .corrector import Corrector
 from .header import LARGEST_NUMBER
 from .restoration import fit_filters, pack_filters, read_filters, restored, with_margins
-from .scheme import Promise, Scheme
+from .scheme import Constraints, Scheme
 from .streams import Cursor
 from .subbands import decode_subbands, encode_subbands
 from .transform import FINENESS, Numbers, Shape
 
 TRANSFORMED = 0
 """The form of a lossy band. The others are in `lossless.py`."""
+
+
+class CodedBand(NamedTuple):
+    data: bytes
+    decoded: Numbers
+    correction_bytes: int
 
 
 def encode_mean(mean: Numbers, scheme: Scheme) -> tuple[bytes, Numbers]:
@@ -58,21 +65,27 @@ def approximate(pixels: Numbers, background: Numbers, scheme: Scheme) -> tuple[b
 
 
 def encode_band(
-    pixels: Numbers, gaps: Gaps | None, background: Numbers, scheme: Scheme, promise: Promise
-) -> tuple[bytes, Numbers]:
-    """The bytes of a band, and the pixels that they decode to. Its gaps hold stand-ins."""
+    pixels: Numbers,
+    gaps: Gaps | None,
+    background: Numbers,
+    scheme: Scheme,
+    constraints: Constraints,
+) -> CodedBand:
+    """Its gaps hold stand-ins."""
     if not scheme.step:
-        return lossless.encode(pixels, background, scheme, promise.forms), pixels
+        return CodedBand(lossless.encode(pixels, background, scheme, constraints.forms), pixels, 0)
     data, decoded = approximate(pixels, background, scheme)
-    mender = Mender(pixels, decoded, gaps, scheme, promise)
-    if not mender.mend():
-        return lossless.encode(pixels, scheme.flat_background, scheme, lossless.FORMS), pixels
+    corrector = Corrector(pixels, decoded, gaps, scheme, constraints)
+    if not corrector.correct():
+        exact = lossless.encode(pixels, scheme.flat_background, scheme, lossless.FORMS)
+        return CodedBand(exact, pixels, len(exact) - len(data))
     parts = (
         struct.pack("<Bd", TRANSFORMED, scheme.step),
         data,
-        struct.pack("<dB", mender.dim_limit, len(mender.amendments)),
+        struct.pack("<dB", corrector.dim_limit, len(corrector.corrections)),
     )
-    return b"".join([*parts, *(each.pack() for each in mender.amendments)]), decoded
+    corrections = b"".join(each.pack() for each in corrector.corrections)
+    return CodedBand(b"".join([*parts, corrections]), decoded, len(corrections))
 
 
 def decode_band(
@@ -91,5 +104,5 @@ def decode_band(
     if count:
         dim = pixels < limit
         for _ in range(count):
-            Amendment.read(cursor, shape).apply(pixels, dim, gaps, scheme)
+            Correction.read(cursor, shape).apply(pixels, dim, gaps, scheme)
     return pixels

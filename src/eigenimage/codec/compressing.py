@@ -14,7 +14,7 @@ from ..io.paths import StrPath
 from ..io.writing import names_a_stack
 from . import header
 from .result import Compression
-from .survey import survey
+from .survey import survey_of
 
 
 def compress(
@@ -87,9 +87,9 @@ def compress(
     from .writing import Writer
 
     with single_blas_thread():
-        found = survey(on_host(held_if_small(stack)), is_lossy=max_error != 0)
-        peak = data_range or fixed_range(found.dtype) or found.span
-        writer = Writer(found, path, overwrite, float(peak))
+        survey = survey_of(on_host(held_if_small(stack)), is_lossy=max_error != 0)
+        peak = data_range or fixed_range(survey.dtype) or survey.span
+        writer = Writer(survey, path, overwrite, float(peak))
         if psnr is not None:
             return goals.to_psnr(writer, float(psnr))
         if ratio is not None:

@@ -6,15 +6,15 @@ from dataclasses import replace
 
 from ..io.container import container_size
 from . import header
-from .bounds import correction_step
-from .forecast import Forecast
+from .corrector import bounding_step
 from .lossless_plan import plan_lossless
 from .noise import noise_limits
-from .passes import Steer, Tally
+from .passes import StepChooser, Tally
+from .rate_control import RateControl
+from .rate_model import RateModel
 from .result import Compression
-from .scheme import Promise, Scheme
+from .scheme import Constraints, Scheme
 from .search import Search
-from .steering import Steering
 from .tuning import Tuner
 from .writing import Writer
 
@@ -27,9 +27,15 @@ DECIBELS_PER_LOG_SIZE = 5.0
 NEAR = 1.05
 """Steps this factor apart show the slope."""
 MOST_SHORT = 2
-"""Decibels."""
+"""The decibels that correcting single pixels may make up."""
+MOST_CORRECTIONS = 0.5
+"""Of a file's bytes. Faces, cells and videos spend 0.01 to 0.1."""
+STEP_IN_ERRORS = 4.5
+"""A first guess at the step over the root mean square error: √12, and more as most values are 0."""
 COARSE_STEPS = 1 / 16, 1 / 4, 1, 4
 """As shares of the range."""
+RAGGED = 1.25
+"""Where corrections decide the size, a finer step may raise it so much before it falls again."""
 BEST_LOSSLESS_RATIO = 20
 """Above it, lossless coding is too unlikely to fit to be worth trying."""
 
@@ -37,81 +43,106 @@ BEST_LOSSLESS_RATIO = 20
 def without_loss(
     writer: Writer, wanted: Callable[[Compression], bool] = lambda _: True
 ) -> Compression:
-    plan = plan_lossless(writer.found)
-    return writer.write(plan.scheme, wanted, plan.promise)
+    plan = plan_lossless(writer.survey)
+    return writer.write(plan.scheme, wanted, plan.constraints)
 
 
 def to_max_error(writer: Writer, max_error: float) -> Compression:
-    found = writer.found
-    max_error = min(max_error, found.span)
-    if not found.can_lose or max_error < found.whole or not max_error:
+    survey = writer.survey
+    max_error = min(max_error, survey.span)
+    if not survey.can_lose or max_error < survey.whole or not max_error:
         return without_loss(writer)
-    tuner, promise = Tuner(found, whole=found.whole), Promise(max_error)
-    if (least := correction_step(max_error, tuner.scheme(1))) < tuner.finest / 256:
+    tuner, constraints = Tuner(survey, whole=survey.whole), Constraints(max_error)
+    if (least := bounding_step(max_error, tuner.scheme(1))) < tuner.finest / 256:
         return without_loss(writer)
     # The best step leaves about the noise to the corrections, whatever its size.
-    step = tuner.smallest((least * 4**power for power in range(4)), promise)[1].step
+    step = tuner.smallest((least * 4**power for power in range(4)), constraints)[1].step
     tuner.choose_design(step)
-    return _smaller(writer, *tuner.smallest((step * k for k in (0.5, 0.7, 1, 2)), promise), promise)
+    return _smaller(
+        writer, *tuner.smallest((step * k for k in (0.5, 0.7, 1, 2)), constraints), constraints
+    )
 
 
 def to_noise_fraction(writer: Writer, fraction: float) -> Compression:
-    limits = noise_limits(writer.found, fraction) if writer.found.can_lose else None
+    limits = noise_limits(writer.survey, fraction) if writer.survey.can_lose else None
     if limits is None:
         note = "The file loses nothing, since the stack, or a channel of it, shows no noise."
         return replace(without_loss(writer), note=note)
-    curve, promise = limits
-    tuner = Tuner(writer.found, curve=curve, whole=writer.found.whole)
+    curve, constraints = limits
+    tuner = Tuner(writer.survey, curve=curve, whole=writer.survey.whole)
     tuner.choose_design(3 * fraction)
     # Rounding alone errs by step / √12, and zeros that save bits add to that.
-    step = tuner.smallest((fraction * k for k in (1.7, 2.3, 2.9, 3.6)), promise)[1].step
+    step = tuner.smallest((fraction * k for k in (1.7, 2.3, 2.9, 3.6)), constraints)[1].step
     steps = (step * k for k in (0.9, 0.95, 1, 1.04, 1.08, 1.14))
-    return _smaller(writer, *tuner.smallest(steps, promise), promise)
+    return _smaller(writer, *tuner.smallest(steps, constraints), constraints)
 
 
-def _smaller(writer: Writer, size: int, scheme: Scheme, promise: Promise) -> Compression:
+def _smaller(writer: Writer, size: int, scheme: Scheme, constraints: Constraints) -> Compression:
     """Write with this scheme of about this size, unless losing nothing takes less."""
-    plan = plan_lossless(writer.found)
+    plan = plan_lossless(writer.survey)
     if plan.size > size:
-        return writer.write(scheme, promise=promise)
-    return writer.write(plan.scheme, promise=plan.promise)
+        return writer.write(scheme, constraints=constraints)
+    return writer.write(plan.scheme, constraints=plan.constraints)
 
 
 def to_psnr(writer: Writer, psnr: float) -> Compression:
+    cause = f"nothing closer to {psnr:g} dB was found for these images"
+    if writer.survey.can_lose and _allows_loss(writer, psnr):
+        tuner = Tuner(writer.survey)
+        try:
+            _to_window(writer, tuner, psnr)
+        except _SumsCostMostError as stop:
+            cause = (
+                "with more loss, keeping the sums of these images takes more bytes than it saves"
+            )
+            writer.write(_smallest(writer, tuner, psnr, *stop.args))
+    result = writer.written or without_loss(writer)
+    reached = "loses nothing" if result.psnr == math.inf else f"reaches {result.psnr:.2f} dB"
+    note = f"The file {reached}: {cause}."
+    return result if result.psnr - psnr <= WINDOW else replace(result, note=note)
+
+
+class _SumsCostMostError(Exception):
+    """At this step, corrections take most of a file, so one that loses less may be smaller."""
+
+
+def _to_window(writer: Writer, tuner: Tuner, psnr: float) -> None:
+    """Write a file with a PSNR in the window, or else the nearest above it, if there is one."""
+
     def spare(tally: Tally) -> float:
         return writer.psnr(tally.squared_error, tally.images) - psnr
 
-    def attempt(scheme: Scheme, steer: Steer | None) -> float:
-        result = writer.write(scheme, lambda result: _in_window(result.psnr - psnr), steer=steer)
-        return result.psnr - psnr
+    def is_wanted(result: Compression) -> bool:
+        return _in_window(result.psnr - psnr)
 
-    if writer.found.can_lose and _allows_loss(writer, psnr):
-        tuner = Tuner(writer.found)
-        guess = 4.5 * writer.data_range * 10 ** (-psnr / 20)
-        search = Search(guess, tuner.finest, tuner.coarsest, aim=0.45 * WINDOW)
-        _search(writer, tuner, search, spare, attempt)
-        short = {step: over for step, over in search.tried.items() if -MOST_SHORT < over < 0}
-        # Where the curve jumps over the window, fix single pixels of a file that falls just short.
-        for step in sorted(short, key=short.__getitem__, reverse=True)[:4]:
-            if not writer.written:
-                promise = Promise(kept_error=10 ** ((short[step] - search.aim / 2) / 10))
-                writer.write(tuner.scheme(step), lambda r: _in_window(r.psnr - psnr), promise)
-        if writer.written:
-            return writer.written
-        if enough := {step: over for step, over in search.tried.items() if 0 <= over < math.inf}:
-            step = min(enough, key=lambda step: (enough[step], -step))
-            is_coarse = step > writer.found.span
-            writer.write(_smallest(writer, tuner, psnr) if is_coarse else tuner.scheme(step))
-    result = writer.written or without_loss(writer)
-    reached = "loses nothing" if result.psnr == math.inf else f"reaches {result.psnr:.2f} dB"
-    note = f"The file {reached}: nothing closer to {psnr:g} dB was found for these images."
-    return result if result.psnr - psnr <= WINDOW else replace(result, note=note)
+    def attempt(scheme: Scheme, choose_step: StepChooser | None) -> float:
+        def check(result: Compression) -> bool:
+            if result.psnr >= psnr and writer.correction_share > MOST_CORRECTIONS:
+                raise _SumsCostMostError(scheme.step)
+            return is_wanted(result)
+
+        return writer.write(scheme, check, choose_step=choose_step).psnr - psnr
+
+    guess = STEP_IN_ERRORS * writer.data_range * 10 ** (-psnr / 20)
+    search = Search(guess, tuner.finest, tuner.coarsest, aim=0.45 * WINDOW)
+    _search(writer, tuner, search, spare, attempt)
+    short = {step: over for step, over in search.tried.items() if -MOST_SHORT < over < 0}
+    # Where the curve jumps over the window, fix single pixels of a file that falls just short.
+    for step in sorted(short, key=short.__getitem__, reverse=True)[:4]:
+        if not writer.written:
+            constraints = Constraints(kept_error=10 ** ((short[step] - search.aim / 2) / 10))
+            writer.write(tuner.scheme(step), is_wanted, constraints)
+    enough = {step: over for step, over in search.tried.items() if 0 <= over < math.inf}
+    if enough and not writer.written:
+        step = min(enough, key=lambda step: (enough[step], -step))
+        is_coarse = step > writer.survey.span
+        writer.write(_smallest(writer, tuner, psnr) if is_coarse else tuner.scheme(step))
 
 
 def _allows_loss(writer: Writer, psnr: float) -> bool:
     """In integers, the least loss is one pixel that is off by 1."""
-    found = writer.found
-    return found.dtype.kind == "f" or writer.psnr(found.span**-2, found.stack.shape[0]) >= psnr
+    survey = writer.survey
+    return survey.dtype.kind == "f" or writer.psnr(survey.span**-2, survey.stack.shape[0]) >= psnr
 
 
 def to_ratio(writer: Writer, ratio: float) -> Compression:
@@ -130,26 +161,28 @@ def to_ratio(writer: Writer, ratio: float) -> Compression:
 
 def _to_size(writer: Writer, budget: float) -> Compression:
     """Write the best file that fits. If none does, describe the smallest."""
-    found, frame = writer.found, container_size(header.KIND, writer.notes, [])
+    survey, frame = writer.survey, container_size(header.KIND, writer.notes, [])
 
     def estimated(tally: Tally) -> float:
-        return _excess(frame + tally.bytes * found.stack.shape[0] / tally.images, budget)
+        return _excess(frame + tally.bytes * survey.stack.shape[0] / tally.images, budget)
 
-    def attempt(scheme: Scheme, steer: Steer | None) -> float:
-        result = writer.write(scheme, lambda r: _in_window(-_excess(r.bytes, budget)), steer=steer)
+    def attempt(scheme: Scheme, choose_step: StepChooser | None) -> float:
+        result = writer.write(
+            scheme, lambda r: _in_window(-_excess(r.bytes, budget)), choose_step=choose_step
+        )
         return _excess(result.bytes, budget)
 
     def fits(result: Compression) -> bool:
         return result.bytes <= budget
 
-    if not found.can_lose:
+    if not survey.can_lose:
         return without_loss(writer, fits)
-    tuner = Tuner(found)
+    tuner = Tuner(survey)
     if writer.pixel_bytes / budget < BEST_LOSSLESS_RATIO:
-        plan = plan_lossless(found)
+        plan = plan_lossless(survey)
         if _excess(frame + plan.size, budget) < 1:  # Samples make files look larger.
-            writer.write(plan.scheme, fits, plan.promise)
-    search = Search(found.span / 16, tuner.finest, tuner.coarsest, aim=-0.55 * WINDOW)
+            writer.write(plan.scheme, fits, plan.constraints)
+    search = Search(survey.span / 16, tuner.finest, tuner.coarsest, aim=-0.55 * WINDOW)
     if not writer.written:
         _search(writer, tuner, search, estimated, attempt)
     if writer.written:
@@ -158,13 +191,22 @@ def _to_size(writer: Writer, budget: float) -> Compression:
     return writer.write(tuner.scheme(min(steps)) if steps else _smallest(writer, tuner), fits)
 
 
-def _smallest(writer: Writer, tuner: Tuner, psnr: float = -math.inf) -> Scheme:
-    """Of the coarse schemes with this PSNR. Past some step, keeping the sums costs ever more."""
-    steps = *(share * writer.found.span for share in COARSE_STEPS), tuner.coarsest
-    results = {step: writer.write(tuner.scheme(step), lambda _: False) for step in steps}
-    return tuner.scheme(
-        min(steps, key=lambda step: (results[step].psnr < psnr, results[step].bytes))
-    )
+def _smallest(writer: Writer, tuner: Tuner, psnr: float = -math.inf, *steps: float) -> Scheme:
+    """Of the schemes with this PSNR. Past some step, keeping the sums costs ever more."""
+    results: dict[float, Compression] = {}
+
+    def cost(step: float) -> tuple[bool, int]:
+        if step not in results:
+            results[step] = writer.write(tuner.scheme(step), lambda _: False)
+        return results[step].psnr < psnr, results[step].bytes
+
+    steps = steps or (*(share * writer.survey.span for share in COARSE_STEPS), tuner.coarsest)
+    step = min(steps, key=cost)
+    while step > tuner.finest and cost(step)[1] <= RAGGED * min(
+        (result.bytes for result in results.values() if result.psnr >= psnr), default=math.inf
+    ):
+        step /= 2
+    return tuner.scheme(min(results, key=cost))
 
 
 def _excess(size: float, budget: float) -> float:
@@ -180,15 +222,15 @@ def _search(
     tuner: Tuner,
     search: Search,
     judge: Callable[[Tally], float],
-    attempt: Callable[[Scheme, Steer | None], float],
+    attempt: Callable[[Scheme, StepChooser | None], float],
 ) -> None:
-    """Close in on the step on the sample, then on a forecast, and then by writing the file."""
+    """Close in on the step: on the sample, on a model of the stack, and by writing the file."""
 
     def on_sample(step: float) -> float:
         return judge(tuner.estimate(tuner.scheme(step)))
 
-    def on_forecast(step: float) -> float:
-        return judge(forecast.from_sample(tuner.estimate(tuner.scheme(step)), step))
+    def on_model(step: float) -> float:
+        return judge(model.from_sample(tuner.estimate(tuner.scheme(step)), step))
 
     def on_file(step: float) -> float:
         measure = attempt(tuner.scheme(step), None)
@@ -196,14 +238,14 @@ def _search(
 
     search.run(on_sample, within=1)
     tuner.choose_design(search.step)
-    forecast = Forecast(tuner, tuner.scheme(search.step))
-    search.run(on_forecast, within=0.3, tries=5)
-    steering = Steering(forecast, lambda tally: judge(tally) - search.aim, search.step, tuner.count)
-    miss = attempt(tuner.scheme(search.step), steering.next_step) - search.aim
+    model = RateModel(tuner, tuner.scheme(search.step))
+    search.run(on_model, within=0.3, tries=5)
+    control = RateControl(model, lambda tally: judge(tally) - search.aim, search.step, tuner.count)
+    miss = attempt(tuner.scheme(search.step), control.next_step) - search.aim
     if writer.written:
         return
-    near = on_forecast(steering.mean_step / NEAR) - on_forecast(steering.mean_step * NEAR)
-    search.shift(miss, steering.mean_step, -near / math.log(NEAR**2))
+    near = on_model(control.mean_step / NEAR) - on_model(control.mean_step * NEAR)
+    search.shift(miss, control.mean_step, -near / math.log(NEAR**2))
     # Small stacks have ragged curves, and cheap passes.
-    affordable = 2**24 // math.prod(writer.found.stack.shape)
+    affordable = 2**24 // math.prod(writer.survey.stack.shape)
     search.run(on_file, within=0, tries=min(max(8, affordable), 30))

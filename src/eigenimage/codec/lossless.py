@@ -26,8 +26,8 @@ MOST_RANKS = 2**16
 def encode(pixels: Numbers, background: Numbers, scheme: Scheme, forms: Collection[int]) -> bytes:
     """In the shortest of these forms."""
     forms = sorted({*forms, ZSTD}) if _has_repeats(pixels) else forms
-    found = [data for form in forms if (data := encode_as(form, pixels, background, scheme))]
-    return min(found, key=len) if found else encode_as(PCO, pixels, background, scheme)
+    codings = [data for form in forms if (data := encode_as(form, pixels, background, scheme))]
+    return min(codings, key=len) if codings else encode_as(PCO, pixels, background, scheme)
 
 
 def _has_repeats(pixels: Numbers) -> bool:

@@ -10,7 +10,7 @@ from ..core.threads import map_threads
 from .learning import identity
 from .lossless import FORMS, PCO, PREDICTED, RANKED, SHUFFLED_ZSTD, ZSTD, ZSTD_LEVEL, encode_as
 from .sample import FEWEST_VALUES, Sample
-from .scheme import Promise, Scheme
+from .scheme import Constraints, Scheme
 from .survey import Survey
 from .transform import Numbers
 from .tuning import MEAN_STEP, Design, Tuner
@@ -29,26 +29,28 @@ COMMON = 8
 
 class LosslessPlan(NamedTuple):
     scheme: Scheme
-    promise: Promise
+    constraints: Constraints
     size: float
     """About."""
 
 
-def plan_lossless(found: Survey) -> LosslessPlan:
-    count, values = len(found.stack), math.prod(found.stack.shape)
-    channels = (*found.stack.shape, 1)[3]
-    if not found.can_lose:
-        bare = Scheme(found.dtype, 0, 0, 0, identity((1, 1, 1, channels)), 0)
-        return LosslessPlan(bare, Promise(forms=(PCO, ZSTD, SHUFFLED_ZSTD)), 0)
-    tuner = Tuner(found, FEWEST_VALUES, whole=found.whole)
+def plan_lossless(survey: Survey) -> LosslessPlan:
+    count, values = len(survey.stack), math.prod(survey.stack.shape)
+    channels = (*survey.stack.shape, 1)[3]
+    if not survey.can_lose:
+        bare = Scheme(survey.dtype, 0, 0, 0, identity((1, 1, 1, channels)), 0)
+        return LosslessPlan(bare, Constraints(forms=(PCO, ZSTD, SHUFFLED_ZSTD)), 0)
+    tuner = Tuner(survey, FEWEST_VALUES, whole=survey.whole)
     pixels, means, run, _ = tuner.sample
-    own = RANKED if _has_voids(pixels, found.whole) else PREDICTED
+    own = RANKED if _has_voids(pixels, survey.whole) else PREDICTED
     # A tile's depth keeps a run of images in one chunk.
     deep = identity((run, 1, 1, channels))
-    plain = Scheme(found.dtype, float(found.low), float(found.high), 0, deep, 0, whole=found.whole)
+    plain = Scheme(
+        survey.dtype, float(survey.low), float(survey.high), 0, deep, 0, whole=survey.whole
+    )
     tries = [(form, plain) for form in (own, PCO, ZSTD, SHUFFLED_ZSTD)[: 3 + (pixels.itemsize > 1)]]
-    if means is not None and count > 2 and (own == RANKED or found.whole):
-        sigma = float(np.std((pixels - means.repeat(run, axis=0)) / found.span)) * found.span
+    if means is not None and count > 2 and (own == RANKED or survey.whole):
+        sigma = float(np.std((pixels - means.repeat(run, axis=0)) / survey.span)) * survey.span
         scheme = tuner.scheme(STEP_IN_SIGMAS / MEAN_STEP * sigma, Design(lapped=False))
         transform = replace(scheme.transform, bases=(deep.bases[0], *scheme.transform.bases[1:]))
         tries.insert(0, (own, replace(scheme, step=0, transform=transform)))
@@ -69,7 +71,7 @@ def plan_lossless(found: Survey) -> LosslessPlan:
     best, (_, scheme) = min(sizes), tries[sizes.index(min(sizes))]
     forms = {form for (form, _), own in zip(tries, sizes, strict=True) if own <= CLOSE[form] * best}
     return LosslessPlan(
-        scheme, Promise(forms=FORMS if values <= FEW_VALUES else tuple(sorted(forms))), best
+        scheme, Constraints(forms=FORMS if values <= FEW_VALUES else tuple(sorted(forms))), best
     )
 
 

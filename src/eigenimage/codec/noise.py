@@ -1,7 +1,7 @@
 """The error that a stack's own noise allows, by the denoiser's model of it."""
 
 from ..denoising.variances import measure_variances
-from .scheme import Curve, Promise
+from .scheme import Constraints, Curve
 from .survey import Survey
 
 MARGIN = 0.99
@@ -12,17 +12,17 @@ FINEST_ERROR = 0.5
 """So are whole numbers that may err by less: finer steps would cost more."""
 
 
-def noise_limits(found: Survey, fraction: float) -> tuple[Curve, Promise] | None:
+def noise_limits(survey: Survey, fraction: float) -> tuple[Curve, Constraints] | None:
     """The curve that evens the noise out, and the error allowed. None if a channel has no noise."""
-    curve, allowed, low = [], [], float(found.low)
-    for line in measure_variances(found.stack):
-        darkest, brightest = line.at(low), line.at(float(found.high))
+    curve, allowed, low = [], [], float(survey.low)
+    for line in measure_variances(survey.stack):
+        darkest, brightest = line.at(low), line.at(float(survey.high))
         if not brightest > 0:
             return None
         floor = max(darkest, brightest / STEEPEST**2)
-        if line.gain and found.whole:
+        if line.gain and survey.whole:
             floor = max(floor, (FINEST_ERROR / fraction) ** 2)
         start = low + (floor - darkest) / line.gain if line.gain else low
         curve.append((floor**0.5, line.gain / 4, start))
         allowed.append(((MARGIN * fraction) ** 2 * darkest, (MARGIN * fraction) ** 2 * line.gain))
-    return tuple(curve), Promise(allowed=tuple(allowed))
+    return tuple(curve), Constraints(allowed=tuple(allowed))

@@ -23,7 +23,7 @@ LEAST_COUNTS = 4
 """Whole numbers span at least so much, or the tail of sparse photon counts would be far out."""
 
 
-class Apart(Gapped):
+class WithOutliers(Gapped):
     """Images whose gaps are their missing pixels, infinities, and values beyond the fences."""
 
     def __init__(self, stack: Stack, fences: Fences = NO_FENCES) -> None:

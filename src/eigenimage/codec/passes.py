@@ -16,7 +16,7 @@ from .bands import are_short_integers, encode_band, encode_mean
 from .gaps import pack_gaps
 from .header import Layout
 from .outliers import either
-from .scheme import THREADS, Promise, Scheme
+from .scheme import THREADS, Constraints, Scheme
 from .streams import pack_counted
 from .survey import Survey
 from .transform import Numbers, Shape, even_side, peak
@@ -25,7 +25,7 @@ BAND_VALUES = 2**20
 """What one thread codes at once. In float64, its few copies take some tens of megabytes."""
 WAVE_STARTS = 0, 0.15, 0.45, 0.75, 0.9
 """The shares of the stack after which the step is chosen anew."""
-Steer = Callable[["Tally", slice], float]
+StepChooser = Callable[["Tally", slice], float]
 """From the tally so far, the step for some images."""
 
 
@@ -43,9 +43,10 @@ class Tally:
     magnitude: float = 0
     """The sums of the errors, and of the pixels' sizes where any can err."""
     outliers: int = 0
+    correction_bytes: int = 0
 
     def add(self, other: "Tally") -> None:
-        for name in "images", "bytes", "squared_error", "error", "magnitude", "outliers":
+        for name in vars(self).keys() - {"largest_error", "worst"}:
             setattr(self, name, getattr(self, name) + getattr(other, name))
         self.largest_error = max(self.largest_error, other.largest_error)
         self.worst = max(self.worst, other.worst)
@@ -95,16 +96,16 @@ def _waves(chunks: list[slice], in_pairs: bool) -> list[list[slice]]:
 class Pass:
     """Encodes chunks under one scheme, and keeps the tally of those it has done."""
 
-    def __init__(self, found: Survey, scheme: Scheme, promise: Promise) -> None:
-        self.scheme, self.promise = scheme, promise
-        self._unit = found.span if scheme.step else 0
-        self._stand_ins = found.stand_ins if found.apart else None
-        self.layout = lay_out(found.stack.shape, scheme.transform.tile)
+    def __init__(self, survey: Survey, scheme: Scheme, constraints: Constraints) -> None:
+        self.scheme, self.constraints = scheme, constraints
+        self._unit = survey.span if scheme.step else 0
+        self._stand_ins = survey.stand_ins if survey.apart else None
+        self.layout = lay_out(survey.stack.shape, scheme.transform.tile)
         self.tally = Tally()
         self._means: tuple[bytes, ...] = ()
         self._backgrounds = (scheme.flat_background,) * len(self.layout.bands)
-        if found.mean is not None and scheme.mean_step:
-            bands = [found.mean[:, rows] for rows in self.layout.bands]
+        if survey.mean is not None and scheme.mean_step:
+            bands = [survey.mean[:, rows] for rows in self.layout.bands]
             means = map_threads(lambda mean: encode_mean(mean, scheme), bands, THREADS)
             self._means, self._backgrounds = zip(*means, strict=True)
 
@@ -112,15 +113,21 @@ class Pass:
         """What all chunks need: the transform and the mean image."""
         return header.pack_transform(self.scheme.transform) + b"".join(self._means)
 
-    def encode(self, found: Survey, steer: Steer | None) -> Generator[bytes, None, None]:
+    def encode(
+        self, survey: Survey, choose_step: StepChooser | None
+    ) -> Generator[bytes, None, None]:
         """Each chunk's bytes, counted in `tally`."""
         # Large chunks go one at a time, and their bands get the threads.
         threads = THREADS if len(self.layout.bands) < THREADS else 1
-        source = found.apart or found.stack.source
-        for chunks in _waves(self.layout.chunks, threads > 1) if steer else [self.layout.chunks]:
+        source = survey.apart or survey.stack.source
+        for chunks in (
+            _waves(self.layout.chunks, threads > 1) if choose_step else [self.layout.chunks]
+        ):
             images = slice(chunks[0].start, chunks[-1].stop)
-            task = partial(self._chunk, steer(self.tally, images) if steer else self.scheme.step)
-            with found.stack.executor.map(task, source, chunks, threads) as results:
+            task = partial(
+                self._chunk, choose_step(self.tally, images) if choose_step else self.scheme.step
+            )
+            with survey.stack.executor.map(task, source, chunks, threads) as results:
                 for data, tally in results:
                     self.tally.add(tally)
                     yield data
@@ -139,8 +146,10 @@ class Pass:
         def band(place: tuple[slice, Numbers]) -> tuple[bytes, Numbers, Tally]:
             rows, background = place
             pixels, own = images[:, rows], None if gaps is None else gaps[:, rows]
-            data, decoded = encode_band(pixels, own, background, scheme, self.promise)
-            return pack_counted(data), *errors(pixels, decoded, own, self._unit)
+            coded = encode_band(pixels, own, background, scheme, self.constraints)
+            squares, tally = errors(pixels, coded.decoded, own, self._unit)
+            tally.correction_bytes = coded.correction_bytes
+            return pack_counted(coded.data), squares, tally
 
         places = zip(self.layout.bands, self._backgrounds, strict=True)
         parts, squares, tallies = zip(*map_threads(band, places, THREADS), strict=True)

@@ -51,12 +51,12 @@ def fit_predictor(volume: Numbers, mean: Numbers, channel: Numbers) -> Predictor
     has_flat = _mostly(pixels == near[LEFT], is_flat)
     has_still = _mostly(pixels == near[THEN], is_still)
     needed = ~(has_flat & is_flat & (pixels > 0) | has_still & is_still)
-    worth_hurrying = counts[0] >= MANY_PIXELS and frames >= 8
-    for kind, own in enumerate(np.split(np.arange(len(pixels)), sizes.cumsum()[:-1])):
+    is_large = counts[0] >= MANY_PIXELS and frames >= 8
+    for part, own in enumerate(np.split(np.arange(len(pixels)), sizes.cumsum()[:-1])):
         if len(used := own[needed[own]]) >= min(FEWEST_SAMPLES, counts.sum() // 2) > WEIGHTS:
-            may_hurry = not (kind or has_flat or has_still) and worth_hurrying
-            worth = counts[kind] * len(used) / len(own)
-            weights[kind] = _least_error(near[:, used], pixels[used], worth, may_hurry)
+            may_drop_left = not (part or has_flat or has_still) and is_large
+            worth = counts[part] * len(used) / len(own)
+            weights[part] = _least_error(near[:, used], pixels[used], worth, may_drop_left)
     return Predictor(weights, has_flat, has_still, bool(np.mean(pixels == 0) > 5 * COMMON))
 
 
@@ -73,38 +73,38 @@ def _neighbours(
     down = np.minimum(y + dy, rows - MARGIN - 1) - ((x + dx < MARGIN) & (which != MEAN))
     places = down * columns + (x + dx).clip(MARGIN, columns - MARGIN - 1)
     places += (which != MEAN) * rows * columns * np.maximum(t + dt, MARGIN - (t == MARGIN))
-    found = np.zeros(places.shape)
-    for kind, source in (OWN, volume), (MEAN, mean), (CHANNEL, channel):
+    values = np.zeros(places.shape)
+    for part, source in (OWN, volume), (MEAN, mean), (CHANNEL, channel):
         if len(source):
-            found[which[:, 0] == kind] = source.take(places[which[:, 0] == kind])
-    found[which[:, 0] == MEAN] /= MEAN_FINENESS
-    left, up, corner = found[[LEFT, UP - 1, CORNER - 1]]
+            values[which[:, 0] == part] = source.take(places[which[:, 0] == part])
+    values[which[:, 0] == MEAN] /= MEAN_FINENESS
+    left, up, corner = values[[LEFT, UP - 1, CORNER - 1]]
     median = np.clip(left + up - corner, np.minimum(left, up), np.maximum(left, up))
-    return np.insert(found, MEDIAN, median, axis=0)
+    return np.insert(values, MEDIAN, median, axis=0)
 
 
-def _least_error(near: Numbers, pixels: Numbers, count: float, may_hurry: bool) -> Numbers:
+def _least_error(near: Numbers, pixels: Numbers, count: float, may_drop_left: bool) -> Numbers:
     """Weights for about the least absolute error, by reweighted least squares."""
     terms = np.vstack([near, np.ones(len(pixels)), pixels])
     centre = terms.mean(axis=1) * (np.arange(len(terms)) != WEIGHTS - 1)
     terms -= centre[:, None]
-    # The first trust is by the neighbours' roughness, and later by the errors.
+    # Pixels are first weighted by their neighbours' roughness, and then by their errors.
     errors = np.abs(near[[LEFT, CORNER, RIGHT]] - near[UP]).mean(axis=0)
     for _ in range(2):
-        trust = 1 / (errors + 0.5 * errors.mean() + 0.3)
-        gram = (terms * (trust := trust / trust.mean())) @ terms.T
+        row_weights = 1 / (errors + 0.5 * errors.mean() + 0.3)
+        gram = (terms * (row_weights := row_weights / row_weights.mean())) @ terms.T
         inverse = np.linalg.inv(
             ridge := gram[:-1, :-1] + np.diag(1e-7 * gram.diagonal()[:-1] + 0.01)
         )
         weights = inverse @ gram[:-1, -1]
         errors = np.abs(terms[-1] - weights @ terms[:-1])
     # A weight stays if it saves more bits than it takes, and is not there by chance.
-    spread = trust @ errors**2 + 1e-9
+    spread = row_weights @ errors**2 + 1e-9
     gains = weights**2 / inverse.diagonal() / spread
     is_kept = (gains * count / np.log(4) > BITS_A_WEIGHT) & (gains * len(pixels) > 2)
     # Without the pixels to the left, a row is decoded twice as fast.
     saved = weights[:NEAR] @ np.linalg.solve(inverse[:NEAR, :NEAR], weights[:NEAR]) / spread
-    if may_hurry and saved / np.log(4) < BITS_FOR_SPEED:
+    if may_drop_left and saved / np.log(4) < BITS_FOR_SPEED:
         is_kept[:NEAR], gains[:NEAR] = False, 0
     kept = np.union1d(np.flatnonzero(is_kept), [WEIGHTS - 1, gains.argmax()])
     whole = np.zeros(WEIGHTS)

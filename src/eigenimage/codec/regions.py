@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ascontiguousarray as contiguous
 
-from .amendments import grid_of
+from .corrections import grid_of
+from .isophotes import Isophotes
 from .loops.sums import BLOCK, COUNT, ERROR, TOTAL, add_up
 from .scheme import Scheme
 from .transform import Numbers, Shape
@@ -20,7 +21,7 @@ TOLERANCE = 0.007
 """Of a sum. It is under 1 %, since users' regions do not line up with ours."""
 WIDE_SHARES = 0.6, 0.1
 """Of that and of the noise, for a whole band. Many bands that err one way must not add up."""
-KINDS = 24
+BINS = 24
 """Of brightness, each two octaves wide."""
 NOISE_SHORTFALL = 1.6
 """The nearest of four neighbours shows 0.55 of normal noise, and 0.74 of that of lone photons."""
@@ -31,27 +32,42 @@ FEWEST_FRAMES = 8
 
 
 class Family(NamedTuple):
-    """Regions that are made of cells of one shape."""
+    """Regions that are made of the same cells, which are boxes of one shape."""
 
     cell: Shape
     labellings: list[Numbers]
-    """Ways to group them: the region of each cell and channel. The last spans the band."""
+    """Ways to group them: the region of each cell and channel. For boxes, the last is widest."""
     is_dim: bool = False
     """Whether only the pixels that decode to little count."""
+    isophotes: Isophotes | None = None
+    """If given, these are the cells, in place of boxes."""
+
+    def cells_of(self, shape: Shape) -> Any:
+        """An index that takes a value for each cell to one for each pixel of a band."""
+        if self.isophotes:
+            return self.isophotes.cells
+        sides = zip(shape, (*self.cell, 1), strict=True)
+        return np.ix_(*(np.arange(size) // side for size, side in sides))
 
 
 class Excess(NamedTuple):
     errors: Numbers
     """Of each cell."""
     is_black: Numbers
-    dues: list[tuple[Numbers, Numbers]]
+    biases: list[tuple[Numbers, Numbers]]
     """Labels, and the error of each of their regions if that is too large, or else 0."""
 
 
 class Regions:
-    def __init__(self, truth: Numbers, decoded: Numbers, dim: Numbers, scheme: Scheme) -> None:
-        """From float64 pixels, with NaN for what does not count. `decoded` may then change."""
+    def __init__(
+        self, truth: Numbers, decoded: Numbers, dim: Numbers, scheme: Scheme, unit: float
+    ) -> None:
+        """From float64 pixels, with NaN for what does not count. `decoded` may then change.
+
+        `unit` is how finely single pixels can be fixed.
+        """
         self._truth, self._decoded, self._dim, self._scheme = truth, decoded, dim, scheme
+        self._unit = unit
         self.measure()
 
     def measure(self) -> None:
@@ -77,47 +93,51 @@ class Regions:
         if frames >= FEWEST_FRAMES:
             sums, span = self._tables[1], self._scheme.high - self._scheme.low
             heights = (sums[TOTAL] / sums[COUNT].clip(1) - self._scheme.low) / span
-            kinds = (-np.frexp(heights.clip(min=1e-300))[1] // 2).clip(0, KINDS - 1)
-            kinds = kinds[None] * channels + np.arange(channels)
+            bins = (-np.frexp(heights.clip(min=1e-300))[1] // 2).clip(0, BINS - 1)
+            bins = bins[None] * channels + np.arange(channels)
             y, x = np.ogrid[:rows, :columns]
             # Ringing makes the bias change within a few pixels of an edge.
             sides = max(2, round(math.sqrt(2 * SMALLEST / frames))), 2 * BLOCK
             blocks = (y // side * -(-columns // side) + x // side for side in sides)
-            nearby = [kinds + KINDS * channels * block[..., None] for block in blocks]
-            yield Family((frames, 1, 1), [*nearby, kinds])
+            nearby = [bins + BINS * channels * block[..., None] for block in blocks]
+            yield Family((frames, 1, 1), [*nearby, bins])
         if frames > 1:
             yield from of_cells(1, 4 * BLOCK, 4 * BLOCK)
 
     def excess(self, family: Family, slack: float) -> Excess | None:
         """None if no region is off by too much."""
-        cells = self._by_cell(self._tables, family)
-        dues = []
+        cells = self._by_cell(family)
+        biases = []
         for labels in family.labellings:
-            shares = WIDE_SHARES if labels is family.labellings[-1] else (1, 1)
-            due = self._due(cells, family, labels.ravel(), *(slack * x for x in shares))
-            dues += [(labels, due)] * bool(due.any())
+            is_wide = labels is family.labellings[-1] and not family.isophotes
+            shares = WIDE_SHARES if is_wide else (1, 1)
+            bias = self._bias(cells, family, labels.ravel(), *(slack * x for x in shares))
+            biases += [(labels, bias)] * bool(bias.any())
         is_black = cells[TOTAL] <= cells[COUNT] * self._scheme.low
-        return Excess(cells[ERROR], is_black, dues) if dues else None
+        return Excess(cells[ERROR], is_black, biases) if biases else None
 
-    def _due(
+    def _bias(
         self, cells: Numbers, family: Family, labels: Numbers, of_light: float, of_noise: float
     ) -> Numbers:
+        """The error of each region if it is beyond these shares of its tolerances, and else 0."""
         error, total, count = (np.bincount(labels, x.ravel()) for x in cells)
         # A small region counts as the whole error of a larger one that is as bright.
         size = np.maximum(count, min(SMALLEST, self._truth[..., 0].size))
         light = np.minimum(np.abs(total), total - count * self._scheme.low) * (size / count.clip(1))
         allowed = of_light * TOLERANCE * light * np.sqrt(np.maximum(SIZEABLE / size, 1))
-        is_off = np.abs(error) > allowed + size * self._resolution
+        is_off = np.abs(error) > allowed + self._rounding(size)
         if is_off.any():
             variance = np.bincount(labels, (self._mean_noise(family) * cells[COUNT]).ravel())
             noise = np.sqrt(variance * size / count.clip(1)) * self._scheme.step
             is_off &= np.abs(error) > of_noise * NOISE_SHORTFALL * noise
         return np.asarray(error * is_off)
 
-    @property
-    def _resolution(self) -> float:
-        scheme = self._scheme
-        return 0 if scheme.is_whole else 1e-12 * max(abs(scheme.low), abs(scheme.high))
+    def _rounding(self, size: Numbers) -> Numbers | int:
+        """What a sum of floats is off by even if each is fixed: by chance, and by float64."""
+        if self._scheme.is_whole:
+            return 0
+        largest = max(abs(self._scheme.low), abs(self._scheme.high))
+        return np.asarray(self._unit * np.sqrt(size / 12) + size * 1e-12 * largest)
 
     @cached_property
     def _noise(self) -> list[Numbers]:
@@ -133,6 +153,8 @@ class Regions:
         return [each.mean(axis=0, keepdims=True) for each in (squares, squares * self._dim[some])]
 
     def _mean_noise(self, family: Family) -> Numbers:
+        if family.isophotes:
+            return np.asarray(family.isophotes.variance / family.isophotes.counts.clip(1))
         noise, cell = self._noise[int(family.is_dim)], family.cell
         for axis in (1, 2) if cell[1] > 1 else ():
             starts = np.arange(0, noise.shape[axis], cell[axis])
@@ -140,8 +162,13 @@ class Regions:
             noise = np.add.reduceat(noise, starts, axis) / sizes
         return noise
 
-    @staticmethod
-    def _by_cell(tables: tuple[Numbers, Numbers], family: Family) -> Numbers:
+    def _by_cell(self, family: Family) -> Numbers:
+        if own := family.isophotes:
+            errors = np.nan_to_num(self._decoded - self._truth, copy=False).ravel()
+            return np.array(
+                [np.bincount(own.cells.ravel(), errors, len(own.counts)), own.total, own.counts]
+            )
+        tables = self._tables
         if family.cell[1] == 1:
             return tables[1][:, None]
         sums = tables[0][int(family.is_dim)]

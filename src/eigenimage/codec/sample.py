@@ -29,10 +29,10 @@ class Sample(NamedTuple):
     median: float
 
 
-def take_sample(found: Survey, most: int) -> Sample:
-    count, height, width, channels = (*found.stack.shape, 1)[:4]
+def take_sample(survey: Survey, most: int) -> Sample:
+    count, height, width, channels = (*survey.stack.shape, 1)[:4]
     row = width * channels
-    fitting = min(RUN_BYTES // (height * row * found.dtype.itemsize), RUN_ROW_VALUES // row)
+    fitting = min(RUN_BYTES // (height * row * survey.dtype.itemsize), RUN_ROW_VALUES // row)
     run = even_side(count, min(max(1, fitting), LONGEST_SIDE))
     run = run // 4 * 4 if count > run >= 4 else run  # so that shallower tiles divide it
     runs = count // run
@@ -49,9 +49,9 @@ def take_sample(found: Survey, most: int) -> Sample:
         ]
         for index, numbers in enumerate(np.array_split(np.arange(patches), reads))
     }
-    joined, means = np.concat(sample(found.stack, run, windows)), None
-    if found.mean is not None:
-        means = np.concat([found.mean[:, *at] for at in chain.from_iterable(windows.values())])
+    joined, means = np.concat(sample(survey.stack, run, windows)), None
+    if survey.mean is not None:
+        means = np.concat([survey.mean[:, *at] for at in chain.from_iterable(windows.values())])
     median = float(np.quantile(joined.ravel()[::17].astype(float), 0.5, method="lower"))
     return Sample(joined, means, run, median)
 

@@ -68,7 +68,7 @@ class Scheme:
 
 
 @dataclass(frozen=True)
-class Promise:
+class Constraints:
     """What the encoder holds each band to, beside its sums."""
 
     max_error: float = math.inf
@@ -80,4 +80,4 @@ class Promise:
     """The ways to code without loss that are worth trying."""
 
 
-SUMS_ONLY = Promise()
+SUMS_ONLY = Constraints()

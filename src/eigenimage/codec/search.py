@@ -32,9 +32,9 @@ class Search:
         self.tried, self.slope = {}, min(max(self.slope, 2 * USUAL_SLOPE), USUAL_SLOPE / 2)
         self._move(self.step)
         while len(self.tried) < tries and self.step not in self.tried:
-            found = self.tried[self.step] = measure(self.step)
+            value = self.tried[self.step] = measure(self.step)
             self._move(self._next())
-            if abs(found - self.aim) <= within:
+            if abs(value - self.aim) <= within:
                 return
 
     def shift(self, miss: float, step: float, slope: float) -> None:
@@ -47,7 +47,7 @@ class Search:
         self.step = min(max(step, self.finest), self.coarsest)
 
     def _next(self) -> float:
-        points = [(math.log(step), found - self.aim) for step, found in self.tried.items()]
+        points = [(math.log(step), value - self.aim) for step, value in self.tried.items()]
         x, miss = points[-1]
         if len(points) > 1 and x != points[-2][0] and math.isfinite(miss - points[-2][1]):
             slope = (miss - points[-2][1]) / (x - points[-2][0])

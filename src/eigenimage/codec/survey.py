@@ -14,7 +14,7 @@ from ..core.sources import Derived
 from ..core.stack import Stack
 from ..core.survey import Summary, summarise
 from .header import LARGEST_MEAN, exact_range
-from .outliers import Apart, find_fences
+from .outliers import WithOutliers, find_fences
 from .transform import Numbers
 
 PAIRS = 2**15
@@ -25,7 +25,7 @@ PAIRS = 2**15
 class Survey:
     stack: Stack
     """With stand-ins for missing pixels and outliers."""
-    apart: Apart | None
+    apart: WithOutliers | None
     """The images as they are, if they have any of those."""
     stand_ins: Filler
     valid_share: float
@@ -51,28 +51,28 @@ class Survey:
         return self.is_ordinary and self.span > 0
 
 
-def survey(stack: Stack, is_lossy: bool) -> Survey:
+def survey_of(stack: Stack, is_lossy: bool) -> Survey:
     image, size = stack.shape[1:], math.prod(stack.shape)
     by_pixel = len(stack) > 1 and math.prod(image) <= LARGEST_MEAN
-    found = summarise(stack, by_pixel, apart := Apart(stack), is_lossy * PAIRS / size)
-    if found.pairs and _is_ordinary(stack.dtype, found.low, found.high):
-        fences = find_fences(np.concat(found.pairs), found.is_whole)
-        if found.low < fences[0] or found.high > fences[1]:
-            found = summarise(stack, by_pixel, apart := Apart(stack, fences))
-    low, high = (found.low, found.high) if found.missing < size else (0, 0)
-    mean = _mean(found, low, high) if found.missing < size else None
-    stand_ins = partial(_stand_ins, mean, low, high, found.is_whole)
-    source = _StoodIn(apart, stand_ins) if found.missing else stack.source
+    summary = summarise(stack, by_pixel, apart := WithOutliers(stack), is_lossy * PAIRS / size)
+    if summary.pairs and _is_ordinary(stack.dtype, summary.low, summary.high):
+        fences = find_fences(np.concat(summary.pairs), summary.is_whole)
+        if summary.low < fences[0] or summary.high > fences[1]:
+            summary = summarise(stack, by_pixel, apart := WithOutliers(stack, fences))
+    low, high = (summary.low, summary.high) if summary.missing < size else (0, 0)
+    mean = _mean(summary, low, high) if summary.missing < size else None
+    stand_ins = partial(_stand_ins, mean, low, high, summary.is_whole)
+    source = _StoodIn(apart, stand_ins) if summary.missing else stack.source
     return Survey(
         stack=Stack(source, replace(stack.metadata, missing=None), stack.executor),
-        apart=apart if found.missing else None,
+        apart=apart if summary.missing else None,
         stand_ins=stand_ins,
-        valid_share=1 - found.missing / size,
+        valid_share=1 - summary.missing / size,
         dtype=stack.dtype,
         low=low,
         high=high,
         mean=None if mean is None else mean.reshape(1, *image[:2], -1),
-        whole=found.is_whole,
+        whole=summary.is_whole,
     )
 
 
@@ -81,13 +81,13 @@ def _is_ordinary(dtype: np.dtype[Any], low: Any, high: Any) -> bool:
     return bool(lowest <= low and high <= highest and not 0 < high - low < 1e-200)
 
 
-def _mean(found: Summary, low: Any, high: Any) -> Numbers | None:
+def _mean(summary: Summary, low: Any, high: Any) -> Numbers | None:
     # Sums of large numbers with a tiny range round to beyond that range.
-    return None if found.total is None else np.clip(found.mean, float(low), float(high))
+    return None if summary.total is None else np.clip(summary.mean, float(low), float(high))
 
 
 class _StoodIn(Derived):
-    def __init__(self, apart: Apart, stand_ins: Filler) -> None:
+    def __init__(self, apart: WithOutliers, stand_ins: Filler) -> None:
         super().__init__(apart.shape, apart.dtype, apart)
         self._stand_ins = stand_ins
 

@@ -13,7 +13,7 @@ from .header import pack_transform
 from .learning import learn
 from .passes import Tally, errors
 from .sample import MOST_VALUES, take_sample
-from .scheme import Promise, Scheme
+from .scheme import Constraints, Scheme
 from .survey import Survey
 from .transform import Numbers, Transform, even_side
 
@@ -39,14 +39,18 @@ class Design(NamedTuple):
 class Tuner:
     """Holds the best design so far, and makes schemes of it."""
 
-    def __init__(self, found: Survey, most: int = MOST_VALUES, **fields: Any) -> None:
+    def __init__(self, survey: Survey, most: int = MOST_VALUES, **fields: Any) -> None:
         """With a sample of at most so many values. `fields` are the same in every scheme."""
-        self.found, self.sample = found, take_sample(found, most)
-        self.count = found.stack.shape[0]
-        self.design = Design(with_mean=found.mean is not None)
+        self.survey, self.sample = survey, take_sample(survey, most)
+        self.count = survey.stack.shape[0]
+        self.design = Design(with_mean=survey.mean is not None)
         none: Any = None
-        self._bare = Scheme(found.dtype, float(found.low), float(found.high), 0, none, 0, **fields)
-        low, middle, high = self._bare.to_values(np.c_[[found.low, self.sample.median, found.high]])
+        self._bare = Scheme(
+            survey.dtype, float(survey.low), float(survey.high), 0, none, 0, **fields
+        )
+        low, middle, high = self._bare.to_values(
+            np.c_[[survey.low, self.sample.median, survey.high]]
+        )
         self._bare = replace(
             self._bare, offset=float(middle[0]), undershoot=UNDERSHOOT * self._has_black
         )
@@ -59,7 +63,7 @@ class Tuner:
     def _has_black(self) -> bool:
         """Whether many rows of 16 pixels are black, as around an object but not between photons."""
         rows = self.sample.pixels.ravel()[: self.sample.pixels.size // 16 * 16].reshape(-1, 16)
-        return bool(np.sum((rows == self.found.low).all(axis=1)) > MUCH_BLACK * len(rows))
+        return bool(np.sum((rows == self.survey.low).all(axis=1)) > MUCH_BLACK * len(rows))
 
     def scheme(self, step: float, design: Design | None = None) -> Scheme:
         design, step = design or self.design, min(max(step, self.finest), self.coarsest)
@@ -86,25 +90,25 @@ class Tuner:
         if means is None or not scheme.mean_step:
             return 0, scheme.flat_background
         data, patches = encode_mean(means, scheme)
-        size = len(data) * math.prod(self.found.stack.shape[1:]) / means.size
+        size = len(data) * math.prod(self.survey.stack.shape[1:]) / means.size
         return size, patches.repeat(self.sample.run, axis=0)
 
-    def estimate(self, scheme: Scheme, promise: Promise | None = None) -> Tally:
-        """The whole stack's bytes and squared error, by the sample. Unmended without a promise."""
+    def estimate(self, scheme: Scheme, constraints: Constraints | None = None) -> Tally:
+        """The stack's bytes and squared error, by the sample. Without constraints, uncorrected."""
         pixels, (size, background) = self.sample.pixels, self.background(scheme)
-        if promise is None:
+        if constraints is None:
             data, decoded = approximate(pixels, background, scheme)
         else:
-            data, decoded = encode_band(pixels, None, background, scheme, promise)
-        scale = math.prod(self.found.stack.shape) / pixels.size
+            data, decoded, _ = encode_band(pixels, None, background, scheme, constraints)
+        scale = math.prod(self.survey.stack.shape) / pixels.size
         size += len(data) * scale + len(pack_transform(scheme.transform))
-        squares, _ = errors(pixels, decoded, None, self.found.span)
+        squares, _ = errors(pixels, decoded, None, self.survey.span)
         return Tally(self.count, round(size), scale * float(squares.sum()))
 
     def choose_design(self, step: float) -> None:
         """Change a choice at a time, and keep what lowers the cost in bits and error."""
         slope = np.mean([a + b * self._span for a, b, _ in self._bare.curve] or 1)
-        worth = BITS_PER_SQUARED_STEP * (self.found.span / (step * slope)) ** 2
+        worth = BITS_PER_SQUARED_STEP * (self.survey.span / (step * slope)) ** 2
         costs: dict[Design, float] = {}
 
         def cost(design: Design) -> float:
@@ -125,8 +129,8 @@ class Tuner:
         if self.design.depth > 1:
             attempt({"depth": run}, {"side": 2 * self.design.side})
 
-    def smallest(self, steps: Iterable[float], promise: Promise) -> tuple[int, Scheme]:
-        """The bytes and the scheme of the step at which keeping the promise costs the least."""
+    def smallest(self, steps: Iterable[float], constraints: Constraints) -> tuple[int, Scheme]:
+        """The bytes and the scheme of the step at which meeting the constraints costs the least."""
         schemes = [self.scheme(step) for step in steps]
-        sizes = map_threads(lambda scheme: self.estimate(scheme, promise).bytes, schemes)
+        sizes = map_threads(lambda scheme: self.estimate(scheme, constraints).bytes, schemes)
         return min(sizes), schemes[sizes.index(min(sizes))]

@@ -11,9 +11,9 @@ from ..core.quality import decibels
 from ..io.container import Member, container_size, write_container
 from ..io.paths import StrPath
 from . import header
-from .passes import Pass, Steer
+from .passes import Pass, StepChooser
 from .result import Compression
-from .scheme import SUMS_ONLY, Promise, Scheme
+from .scheme import SUMS_ONLY, Constraints, Scheme
 from .survey import Survey
 
 
@@ -23,41 +23,46 @@ class _Unwanted(Exception):
 
 @dataclass
 class Writer:
-    found: Survey
+    survey: Survey
     path: StrPath
     overwrite: bool
     data_range: float
     written: Compression | None = None
+    correction_share: float = 0
+    """Of the bytes of the latest pass."""
 
     @cached_property
     def notes(self) -> dict[str, Any]:
-        facts, apart = self.found.stack.metadata, self.found.apart
+        facts, apart = self.survey.stack.metadata, self.survey.apart
         if apart is None or len(apart.inputs) == 1:
             return facts.notes
         return facts.notes | {"missing": "array" if facts.is_masked_array else "mask"}
 
     @property
     def pixel_bytes(self) -> int:
-        return math.prod(self.found.stack.shape) * self.found.dtype.itemsize
+        return math.prod(self.survey.stack.shape) * self.survey.dtype.itemsize
 
     def psnr(self, squared_error: float, images: int) -> float:
         """From an error in units of the stack's range."""
         if not squared_error:
             return math.inf
         mean = (
-            squared_error / images / math.prod(self.found.stack.shape[1:]) / self.found.valid_share
+            squared_error
+            / images
+            / math.prod(self.survey.stack.shape[1:])
+            / self.survey.valid_share
         )
-        return decibels(mean, self.data_range) - 20 * math.log10(self.found.span)
+        return decibels(mean, self.data_range) - 20 * math.log10(self.survey.span)
 
     def write(
         self,
         scheme: Scheme,
         wanted: Callable[[Compression], bool] = lambda _: True,
-        promise: Promise = SUMS_ONLY,
-        steer: Steer | None = None,
+        constraints: Constraints = SUMS_ONLY,
+        choose_step: StepChooser | None = None,
     ) -> Compression:
         """Encode the stack. If the result is wanted, keep the file and record it in `written`."""
-        work = Pass(self.found, scheme, promise)
+        work = Pass(self.survey, scheme, constraints)
         meta: dict[str, Any] = {}
         results, version = [], header.VERSION
 
@@ -70,11 +75,12 @@ class Writer:
             meta["summary"] = _summary(loss, work)
             frame = [*first, *((name, b"") for name in names)]
             size = container_size(header.KIND, meta, frame, version) + work.tally.bytes
+            self.correction_share = work.tally.correction_bytes / size
             results.append(self._sized(loss, size))
             if not wanted(results[0]):
                 raise _Unwanted
 
-        with suppress(_Unwanted), closing(work.encode(self.found, steer)) as chunks:
+        with suppress(_Unwanted), closing(work.encode(self.survey, choose_step)) as chunks:
             write_container(
                 self.path,
                 header.KIND,

@@ -11,7 +11,7 @@ import numpy as np
 from ...core.kernel.compiling import compiled, inlined
 from ..transform import Numbers
 from .instructions import bit_length
-from .symbols import UNIT_BITS, Coder, Position, code, code_bits, saving, size_class
+from .symbols import UNIT_BITS, Coder, State, code, code_bits, saving, size_class
 
 LARGEST = 2**30
 """Magnitudes stay below this."""
@@ -46,21 +46,21 @@ class Subbands(NamedTuple):
 
 
 @compiled
-def code_subbands(coder: Coder, place: Position, subbands: Subbands, first: int) -> Position:
-    return _code_subbands(coder, place, subbands, first)
+def code_subbands(coder: Coder, state: State, subbands: Subbands, first: int) -> State:
+    return _code_subbands(coder, state, subbands, first)
 
 
 @inlined
-def _code_subbands(coder: Coder, place: Position, subbands: Subbands, first: int) -> Position:
+def _code_subbands(coder: Coder, state: State, subbands: Subbands, first: int) -> State:
     level = 0
     for subband in range(first, len(subbands.values)):
         own = 0 if coder.is_decoding else _level(subbands.exact[subband])
-        place, level = code(coder, place, LEVELS, size_class((1 + level) << UNIT_BITS), own)
+        state, level = code(coder, state, LEVELS, size_class((1 + level) << UNIT_BITS), own)
         level = min(level, 30)
         if level:
             _expect(subbands, subband, 1 << level - 1)
-            place = _code_subband(coder, place, subbands, subband)
-    return place
+            state = _code_subband(coder, state, subbands, subband)
+    return state
 
 
 @inlined
@@ -102,7 +102,7 @@ def _expect(subbands: Subbands, subband: int, mean: int) -> None:
 
 
 @inlined
-def _code_subband(coder: Coder, place: Position, subbands: Subbands, subband: int) -> Position:
+def _code_subband(coder: Coder, state: State, subbands: Subbands, subband: int) -> State:
     places, activity, usual = (
         subbands.places,
         subbands.scratch[1],
@@ -115,18 +115,18 @@ def _code_subband(coder: Coder, place: Position, subbands: Subbands, subband: in
         if image:
             _add_sizes(expected, 246, subbands.values[subband][own.start - places :])
         _add_sizes(expected, 10, usual)
-        place = _code_image(
-            coder, place, subbands.exact[subband][own], values, expected, subbands.columns
+        state = _code_image(
+            coder, state, subbands.exact[subband][own], values, expected, subbands.columns
         )
         _follow(usual, values, min(3, bit_length(image + 1) - 1))
     _follow(activity, subbands.values[subband], 3)
-    return place
+    return state
 
 
 @inlined
 def _code_image(
-    coder: Coder, place: Position, exact: Numbers, values: Numbers, expected: Numbers, columns: int
-) -> Position:
+    coder: Coder, state: State, exact: Numbers, values: Numbers, expected: Numbers, columns: int
+) -> State:
     for start in range(0, len(values), RUN):
         stop, total, group, left = min(start + RUN, len(values)), 0, SIZES, 0
         for t in range(np.uint64(start), np.uint64(stop)):
@@ -135,7 +135,7 @@ def _code_image(
             left = values[start - 1]
         if total < QUIET and not left:
             is_used = not coder.is_decoding and _is_worth_coding(exact[start:stop])
-            place, flag = code(coder, place, RUNS, size_class(total), int(is_used))
+            state, flag = code(coder, state, RUNS, size_class(total), int(is_used))
             if not flag:
                 continue
             group = RARE_SIZES
@@ -143,17 +143,17 @@ def _code_image(
             _round_run(coder, group, exact, values, expected, columns, start, stop)
         for t in range(start, stop):
             at = np.uint64(t)
-            value, kind = values[at], _class(values, expected, t, left, columns)
-            place, size = code(coder, place, group, kind, abs(value))
-            place, is_negative = code_bits(coder, place, int(size > 0), int(value < 0))
+            value, context = values[at], _context(values, expected, t, left, columns)
+            state, size = code(coder, state, group, context, abs(value))
+            state, is_negative = code_bits(coder, state, int(size > 0), int(value < 0))
             if coder.is_decoding:
                 values[at] = value = (size & LARGEST - 1) * (1 - 2 * is_negative)
             left, group = value, group * (value == 0)
-    return place
+    return state
 
 
 @inlined
-def _class(values: Numbers, expected: Numbers, t: int, left: int, columns: int) -> int:
+def _context(values: Numbers, expected: Numbers, t: int, left: int, columns: int) -> int:
     up = values[np.uint64(t - columns)] if t >= columns else 0
     return size_class(expected[np.uint64(t)] + 328 * (_size(left) + _size(up)))
 
@@ -174,7 +174,9 @@ def _round_run(
     for t in range(start, stop):
         steps = abs(exact[np.uint64(t)])
         size = int(steps + np.float32(0.5))
-        bits = saving(coder, group, _class(values, expected, t, left, columns), size) + (size == 1)
+        bits = saving(coder, group, _context(values, expected, t, left, columns), size) + (
+            size == 1
+        )
         size -= (2 * (steps - size) + 1 < SQUARED_STEPS_A_BIT * bits) & (size > 0)
         values[np.uint64(t)] = size * (1 - 2 * (exact[np.uint64(t)] < 0))
         # A guess, so that the next need not wait for this one.

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...core.kernel.compiling import compiled, inlined
 from ..transform import Numbers
-from .symbols import UNIT_BITS, Coder, Position, code, size_class
+from .symbols import UNIT_BITS, Coder, State, code, size_class
 
 MARGIN = 2
 NEAR = 3
@@ -49,10 +49,10 @@ class Workspace(NamedTuple):
     """Sixteen times their running mean over the frames."""
     sums: Numbers
     sizes: Numbers
-    guesses: Numbers
+    predictions: Numbers
     centres: Numbers
     groups: Numbers
-    kinds: Numbers
+    contexts: Numbers
     numbers: Numbers
 
     @classmethod
@@ -79,31 +79,34 @@ MOST_ERROR = 2**22
 @compiled
 def code_pixels(
     coder: Coder,
-    place: Position,
+    state: State,
     volume: Numbers,
     mean: Numbers,
     channel: Numbers,
-    how: Predictor,
-    rows: Workspace,
-) -> Position:
-    return _code_frames(coder, place, volume, mean, channel, how, rows)
+    predictor: Predictor,
+    work: Workspace,
+) -> State:
+    return _code_frames(coder, state, volume, mean, channel, predictor, work)
 
 
 @inlined
 def _code_frames(
     coder: Coder,
-    place: Position,
+    state: State,
     volume: Numbers,
     mean: Numbers,
     channel: Numbers,
-    how: Predictor,
-    rows: Workspace,
-) -> Position:
+    predictor: Predictor,
+    work: Workspace,
+) -> State:
     for t in range(MARGIN, len(volume)):
         for y in range(MARGIN, volume.shape[1] - MARGIN):
-            weights, row = how.weights[2 if y == MARGIN else 1 if t == MARGIN else 0], volume[t, y]
+            weights, row = (
+                predictor.weights[2 if y == MARGIN else 1 if t == MARGIN else 0],
+                volume[t, y],
+            )
             row[0] = row[1] = volume[t, y - 1, MARGIN]
-            rows.sums.fill(weights[-1])
+            work.sums.fill(weights[-1])
             for tap in range(len(TAPS)):
                 if weights[NEAR + tap]:
                     which, dt, dy, dx = TAPS[tap, 0], TAPS[tap, 1], TAPS[tap, 2], TAPS[tap, 3]
@@ -111,151 +114,163 @@ def _code_frames(
                         volume[t + dt] if which == OWN else mean if which == MEAN else channel[t]
                     )
                     weight = weights[NEAR + tap] / (MEAN_FINENESS if which == MEAN else 1)
-                    _add(rows.sums, np.float32(weight), image[y + dy, MARGIN + dx :])
-            _expect(rows, y, t == MARGIN)
+                    _add(work.sums, np.float32(weight), image[y + dy, MARGIN + dx :])
+            _expect(work, y, t == MARGIN)
             around = Around(row, volume[t, y - 1], volume[t - 1, y], volume[t - 1, y - 1])
             looks_left = (
-                how.has_flat or how.has_still or (weights[0] | weights[1] | weights[2]) != 0
+                predictor.has_flat
+                or predictor.has_still
+                or (weights[0] | weights[1] | weights[2]) != 0
             )
             if coder.is_decoding and looks_left:
-                place = _decode_in_turn(coder, place, around, rows.errors[y], weights, how, rows)
-            else:
-                place = _code_at_once(
-                    coder, place, around, rows.errors[y], weights, how, rows, looks_left
+                state = _decode_in_turn(
+                    coder, state, around, work.errors[y], weights, predictor, work
                 )
-            _remember(rows.usual[y], rows.errors[y], min(t - MARGIN, 3))
+            else:
+                state = _code_at_once(
+                    coder, state, around, work.errors[y], weights, predictor, work, looks_left
+                )
+            _remember(work.usual[y], work.errors[y], min(t - MARGIN, 3))
             row[-1] = row[-2] = row[-1 - MARGIN]
         _copy(volume[t, -MARGIN:], volume[t, -MARGIN - 1 :])
         if t == MARGIN:
             _copy(volume[t - 1], volume[t])
-    return place
+    return state
 
 
 @inlined
 def _decode_in_turn(
     coder: Coder,
-    place: Position,
+    state: State,
     around: Around,
     errors: Numbers,
     weights: Numbers,
-    how: Predictor,
-    rows: Workspace,
-) -> Position:
+    predictor: Predictor,
+    work: Workspace,
+) -> State:
     left = far = around.row[0] + 0
     last = earlier = errors[MARGIN] + 0
     near = weights[0], weights[1], weights[2]
-    for x in range(len(rows.sums)):
-        guess = _guess(rows.sums[x], near, left, far, around.above[x + 2], around.above[x + 1])
-        group, centre = _centre(how, around, x, left, guess)
-        group, kind = _table(how, group, guess, rows.sizes[x] + 4 * last + 2 * earlier)
-        place, number = code(coder, place, group, kind, 0)
-        far, left = left, _pixel(number, group, centre, guess)
+    for x in range(len(work.sums)):
+        prediction = _predict(
+            work.sums[x], near, left, far, around.above[x + 2], around.above[x + 1]
+        )
+        group, centre = _centre(predictor, around, x, left, prediction)
+        group, context = _table(
+            predictor, group, prediction, work.sizes[x] + 4 * last + 2 * earlier
+        )
+        state, number = code(coder, state, group, context, 0)
+        far, left = left, _pixel(number, group, centre, prediction)
         earlier, last = last, min(abs(left - centre), MOST_ERROR)
         around.row[x + 2], errors[x + 2] = left, last
-    return place
+    return state
 
 
 @inlined
 def _code_at_once(
     coder: Coder,
-    place: Position,
+    state: State,
     around: Around,
     errors: Numbers,
     weights: Numbers,
-    how: Predictor,
-    rows: Workspace,
+    predictor: Predictor,
+    work: Workspace,
     looks_left: bool,
-) -> Position:
+) -> State:
     """The same in loops that vectorise, where no pixel has to wait for the one before it."""
-    row, above, width = around.row, around.above, len(rows.sums)
-    guesses, centres, groups, kinds, numbers = rows[4:]
+    row, above, width = around.row, around.above, len(work.sums)
+    predictions, centres, groups, contexts, numbers = work[4:]
     errors[0] = errors[1] = errors[MARGIN]
     near = weights[0], weights[1], weights[2]
     for x in range(width):
-        guesses[x] = _guess(rows.sums[x], near, row[x + 1], row[x], above[x + 2], above[x + 1])
-    if how.has_flat or how.has_still:
+        predictions[x] = _predict(
+            work.sums[x], near, row[x + 1], row[x], above[x + 2], above[x + 1]
+        )
+    if predictor.has_flat or predictor.has_still:
         for x in range(width):
-            groups[x], centres[x] = _centre(how, around, x, row[x + 1], guesses[x])
+            groups[x], centres[x] = _centre(predictor, around, x, row[x + 1], predictions[x])
     else:
         for x in range(width):
-            groups[x], centres[x] = PLAIN, _nearest(guesses[x])
+            groups[x], centres[x] = PLAIN, _nearest(predictions[x])
     if looks_left:
         _note_errors(errors, row, centres)
         for x in range(width):
-            rows.sizes[x] += 4 * errors[x + 1] + 2 * errors[x]
+            work.sizes[x] += 4 * errors[x + 1] + 2 * errors[x]
     for x in range(width):
-        size = rows.sizes[x] if looks_left else rows.sizes[x] + (rows.sizes[x] >> 2)
-        groups[x], kinds[x] = _table(how, groups[x], guesses[x], size)
+        size = work.sizes[x] if looks_left else work.sizes[x] + (work.sizes[x] >> 2)
+        groups[x], contexts[x] = _table(predictor, groups[x], predictions[x], size)
     if coder.is_decoding:
         for x in range(width):
-            place, numbers[x] = code(coder, place, groups[x], kinds[x], 0)
+            state, numbers[x] = code(coder, state, groups[x], contexts[x], 0)
         for x in range(width):
-            row[x + 2] = _pixel(numbers[x], groups[x], centres[x], guesses[x])
+            row[x + 2] = _pixel(numbers[x], groups[x], centres[x], predictions[x])
     else:
         for x in range(width):
-            numbers[x] = _number(row[x + 2], groups[x], centres[x], guesses[x])
+            numbers[x] = _number(row[x + 2], groups[x], centres[x], predictions[x])
         for x in range(width):
-            place, _ = code(coder, place, groups[x], kinds[x], numbers[x])
+            state, _ = code(coder, state, groups[x], contexts[x], numbers[x])
     errors[0] = errors[1] = 0
     _note_errors(errors, row, centres)
-    return place
+    return state
 
 
 @inlined
-def _guess(
+def _predict(
     total: float, near: tuple[int, int, int], left: int, far: int, up: int, corner: int
 ) -> int:
     median = max(min(left, up), min(max(left, up), left + up - corner))
-    guess = int(total) + near[0] * left + near[1] * far + near[2] * median
-    return min(max(guess, 0), (LARGEST - 1) << UNIT_BITS)
+    prediction = int(total) + near[0] * left + near[1] * far + near[2] * median
+    return min(max(prediction, 0), (LARGEST - 1) << UNIT_BITS)
 
 
 @inlined
-def _nearest(guess: int) -> int:
-    return guess + HALF >> UNIT_BITS
+def _nearest(prediction: int) -> int:
+    return prediction + HALF >> UNIT_BITS
 
 
 @inlined
-def _centre(how: Predictor, around: Around, x: int, left: int, guess: int) -> tuple[int, int]:
+def _centre(
+    predictor: Predictor, around: Around, x: int, left: int, prediction: int
+) -> tuple[int, int]:
     """The group of tables, and the value that the pixel is expected to have."""
     _, above, then, above_then = around
     corner, up, right = above[x + 1], above[x + 2], above[x + 3]
-    if how.has_flat and (left == up) & (up == corner) & (up == right) & (
-        (up > 0) | (not how.has_dark)
+    if predictor.has_flat and (left == up) & (up == corner) & (up == right) & (
+        (up > 0) | (not predictor.has_dark)
     ):
         return FLAT, int(left)
-    if how.has_still:
+    if predictor.has_still:
         is_same = (
             (corner == above_then[x + 1]) & (up == above_then[x + 2]) & (right == above_then[x + 3])
         )
         if is_same & (left == then[x + 1]) & (left + up > 0):
             return STILL, int(then[x + 2])
-    return PLAIN, _nearest(guess)
+    return PLAIN, _nearest(prediction)
 
 
 @inlined
-def _table(how: Predictor, group: int, guess: int, size: int) -> tuple[int, int]:
+def _table(predictor: Predictor, group: int, prediction: int, size: int) -> tuple[int, int]:
     """The group and the class, given 32 times the size of error to expect."""
     expected = size << UNIT_BITS - 4
-    kind = size_class(expected)
-    if how.has_dark and (group == PLAIN) & (guess <= expected):
-        own = size_class(guess + (expected >> 3))
-        return DARK + min(kind - own + 1, GROUPS - DARK - 1), own
-    return group, kind
+    context = size_class(expected)
+    if predictor.has_dark and (group == PLAIN) & (prediction <= expected):
+        own = size_class(prediction + (expected >> 3))
+        return DARK + min(context - own + 1, GROUPS - DARK - 1), own
+    return group, context
 
 
 @inlined
-def _number(pixel: int, group: int, centre: int, guess: int) -> int:
-    """Pixels are numbered outwards from the centre, starting on the side of the guess."""
-    gap = pixel - centre if guess & HALF else centre - pixel
+def _number(pixel: int, group: int, centre: int, prediction: int) -> int:
+    """Pixels are numbered outwards from the centre, starting on the side of the prediction."""
+    gap = pixel - centre if prediction & HALF else centre - pixel
     return pixel if group >= DARK else gap << 1 ^ gap >> 63
 
 
 @inlined
-def _pixel(number: int, group: int, centre: int, guess: int) -> int:
+def _pixel(number: int, group: int, centre: int, prediction: int) -> int:
     gap = number >> 1 ^ -(number & 1)
     return (
-        number if group >= DARK else centre + gap * ((guess >> UNIT_BITS - 2 & 2) - 1)
+        number if group >= DARK else centre + gap * ((prediction >> UNIT_BITS - 2 & 2) - 1)
     ) & LARGEST - 1
 
 
@@ -272,10 +287,10 @@ def _add(sums: Numbers, weight: np.float32, values: Numbers) -> None:
 
 
 @inlined
-def _expect(rows: Workspace, y: int, is_first: bool) -> None:
+def _expect(work: Workspace, y: int, is_first: bool) -> None:
     """32 times the size of error to expect, but for what the pixels to the left will add."""
-    far, above, then = rows.errors[y - 2], rows.errors[y - 1], rows.errors[y]
-    usual, sizes = rows.usual[y], rows.sizes
+    far, above, then = work.errors[y - 2], work.errors[y - 1], work.errors[y]
+    usual, sizes = work.usual[y], work.sizes
     for x in range(len(sizes)):
         near = 2 * (2 * above[x + 2] + above[x + 1] + above[x + 3] + far[x + 2])
         near += above[x] + above[x + 4]

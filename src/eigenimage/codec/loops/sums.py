@@ -33,11 +33,13 @@ def _add_rows(
     truth: Numbers, decoded: Numbers, is_dim: Numbers, top: int, sums: Numbers, by_pixel: Numbers
 ) -> None:
     for y in range(top, min(top + BLOCK, len(truth))):
-        for kind in range(3):
-            every, dim, own = sums[0, kind], sums[1, kind], by_pixel[kind, y]
+        for measure in range(3):
+            every, dim, own = sums[0, measure], sums[1, measure], by_pixel[measure, y]
             true, got, part = truth[y], decoded[y], is_dim[y]
             for x in range(len(every)):
-                term = got[x] - true[x] if kind == ERROR else true[x] if kind == TOTAL else 1.0
+                term = (
+                    got[x] - true[x] if measure == ERROR else true[x] if measure == TOTAL else 1.0
+                )
                 term = term if true[x] == true[x] else 0.0
                 every[x] += term
                 own[x] += term
@@ -48,8 +50,8 @@ def _add_rows(
 def _add_blocks(sums: Numbers, blocks: Numbers) -> None:
     for x in range(sums.shape[2]):
         for part in range(2):
-            for kind in range(3):
-                blocks[np.uint64(x // BLOCK), part, kind] += sums[part, kind, x]
+            for measure in range(3):
+                blocks[np.uint64(x // BLOCK), part, measure] += sums[part, measure, x]
 
 
 @compiled
@@ -64,9 +66,9 @@ def spread(
 ) -> None:
     """Share each cell's amount among its members: by their light, or evenly if it is larger."""
     frames, rows, columns, channels = pixels.shape
-    flat, due = pixels.ravel(), amounts.ravel()
+    flat, total = pixels.ravel(), amounts.ravel()
     places, owners, count = np.empty(flat.size, np.int32), np.empty(flat.size, np.int32), 0
-    light, counts, carried = np.zeros(due.size), np.zeros(due.size), np.zeros(due.size)
+    light, counts, carried = np.zeros(total.size), np.zeros(total.size), np.zeros(total.size)
     across = np.array(
         [x // cell[2] * channels + c for x in range(columns) for c in range(channels)]
     )
@@ -77,7 +79,7 @@ def spread(
             start = (t * rows + y) * len(across)
             for x in range(len(across)):
                 place, owner = start + x, first + across[x]
-                if due[owner] and is_member[place]:
+                if total[owner] and is_member[place]:
                     places[count], owners[count], count = place, owner, count + 1
                     light[owner] += flat[place] - low
                     counts[owner] += 1
@@ -85,10 +87,10 @@ def spread(
         index = _scrambled(turn, count, seed)
         if index < count:
             place, owner = places[index], owners[index]
-            if due[owner] > light[owner]:
-                carried[owner] += due[owner] / counts[owner]
+            if total[owner] > light[owner]:
+                carried[owner] += total[owner] / counts[owner]
             elif light[owner]:
-                carried[owner] += due[owner] * ((flat[place] - low) / light[owner])
+                carried[owner] += total[owner] * ((flat[place] - low) / light[owner])
             share = np.rint(carried[owner]) if is_whole else carried[owner]
             flat[place] += share
             carried[owner] -= share
@@ -96,18 +98,18 @@ def spread(
 
 @compiled
 def pick_errors(
-    errors: Numbers, owners: Numbers, due: Numbers, least: float, most: float, picked: Numbers
+    errors: Numbers, owners: Numbers, bias: Numbers, least: float, most: float, picked: Numbers
 ) -> None:
-    """Mark errors in a scrambled order, until each owner's make up its due.
+    """Mark errors in a scrambled order, until each owner's make up its bias.
 
-    Each is of at least a size, and at most some times what is still due.
+    Each is of at least a size, and at most some times the bias that is left.
     """
     for turn in range(1 << bit_length(len(errors))):
         index = _scrambled(turn, len(errors), len(errors))
         if index < len(errors) and not picked[index]:
             error, owner = errors[index], owners[index]
-            if least <= abs(error) < most * abs(due[owner]) and error * due[owner] > 0:
-                due[owner] -= error
+            if least <= abs(error) < most * abs(bias[owner]) and error * bias[owner] > 0:
+                bias[owner] -= error
                 picked[index] = True
 
 

@@ -15,13 +15,13 @@ from ..streams import Cursor, pack_counted
 from ..transform import Numbers
 from .instructions import CERTAIN, FRACTION, PRECISION, TOKENS, bit_length, find_token, learn_token
 
-Position = tuple[int, int, int, int]
+State = tuple[int, int, int, int]
 """The interval's low end (or the code's height above it) and width; the words and bits passed."""
 
 UNIT_BITS = 12
 """Expected sizes are in units of 2 to minus this."""
 CLASSES = 80
-"""Of expected size, two to an octave."""
+"""Of expected size, two to an octave. A number's class is its context, which picks its table."""
 STARTS = np.array([0, 1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 24, 40, 72, 136])
 """The least number of each token. The last has no end, and spells out its length."""
 TOKEN_OF = STARTS.searchsorted(np.arange(STARTS[-1] + 1), "right") - 1
@@ -54,7 +54,7 @@ def encoder(groups: int, count: int) -> Coder:
     return Coder(False, np.tile(_first_tables(), (groups, 1)), words, bits)
 
 
-def pack(coder: Coder, end: Position) -> bytes:
+def pack(coder: Coder, end: State) -> bytes:
     low, _, count, bit = end
     words = np.append(coder.words[:count], -(-low // NARROWEST))
     plain, carries = (int.from_bytes(part.astype(">u2")) for part in (words, words >> 16))
@@ -63,7 +63,7 @@ def pack(coder: Coder, end: Position) -> bytes:
     return pack_counted(code) + pack_counted(bits)
 
 
-def decoder(groups: int, cursor: Cursor) -> tuple[Coder, Position]:
+def decoder(groups: int, cursor: Cursor) -> tuple[Coder, State]:
     code, plain = cursor.counted(), cursor.counted()
     if not code or len(code) % 2:
         raise ValueError("its code is not in whole words")
@@ -74,7 +74,7 @@ def decoder(groups: int, cursor: Cursor) -> tuple[Coder, Position]:
     return Coder(True, np.tile(_first_tables(), (groups, 1)), words, bits), (height, *START[1:])
 
 
-def finish(coder: Coder, end: Position) -> None:
+def finish(coder: Coder, end: State) -> None:
     """Check that all was read, and no more."""
     if (end[2], -(-end[3] // 32)) != (len(coder.words) - 1, len(coder.bits) - 2):
         raise ValueError("its code holds the wrong numbers")
@@ -86,8 +86,8 @@ def _first_tables() -> Numbers:
     if config.DISABLE_JIT:
         raise RuntimeError("Compressed files need Numba's compiler. Unset NUMBA_DISABLE_JIT.")
     tables = np.empty((CLASSES, TOKENS), np.int32)
-    for kind, table in enumerate(tables):
-        mean = (2 + kind % 2) << min(kind // 2, UNIT_BITS + 1)
+    for context, table in enumerate(tables):
+        mean = (2 + context % 2) << min(context // 2, UNIT_BITS + 1)
         whole = mean + (2 << UNIT_BITS)
         table[:] = [CERTAIN - CERTAIN * mean**n // whole**n for n in STARTS.tolist()]
         table[0] = FIRST_USES
@@ -103,15 +103,15 @@ def size_class(expected: int) -> int:
 
 
 @inlined
-def code(coder: Coder, place: Position, group: int, kind: int, number: int) -> tuple[Position, int]:
+def code(coder: Coder, state: State, group: int, context: int, number: int) -> tuple[State, int]:
     """Write this number, or else read one, with a table for this class of size."""
-    row = group * CLASSES + kind
-    low, width, word, bit = place
+    row = group * CLASSES + context
+    low, width, word, bit = state
     unit = width >> PRECISION
     if coder.is_decoding:
         token = find_token(coder.tables, row, unit, low)
     else:
-        token = TOKEN_OF[np.uint64(min((number - 1 >> SHIFTS[np.uint64(kind)]) + 1, STARTS[-1]))]
+        token = TOKEN_OF[np.uint64(min((number - 1 >> SHIFTS[np.uint64(context)]) + 1, STARTS[-1]))]
     start, frequency = _span(coder.tables, row, token)
     low, width = low - unit * start if coder.is_decoding else low + unit * start, unit * frequency
     # Without branches, since none of these could be predicted.
@@ -127,8 +127,8 @@ def code(coder: Coder, place: Position, group: int, kind: int, number: int) -> t
     uses = coder.tables[np.uint64(row), 0]
     learn_token(coder.tables, row, token, bit_length(uses) - 1, uses + (uses < MOST_USES))
     least, length = (
-        LEAST[np.uint64(kind), np.uint64(token)],
-        LENGTH[np.uint64(kind), np.uint64(token)],
+        LEAST[np.uint64(context), np.uint64(token)],
+        LENGTH[np.uint64(context), np.uint64(token)],
     )
     if token == TOKENS - 1:
         bit, length = _plain(coder, bit, LENGTH_BITS, bit_length(number - least))
@@ -137,21 +137,21 @@ def code(coder: Coder, place: Position, group: int, kind: int, number: int) -> t
 
 
 @inlined
-def saving(coder: Coder, group: int, kind: int, number: int) -> float:
+def saving(coder: Coder, group: int, context: int, number: int) -> float:
     """About the bits that `code` would save on a number that is 1 less."""
-    row = group * CLASSES + kind
+    row = group * CLASSES + context
     token = min(max(number, 1), 8)
     less, own = _span(coder.tables, row, token - 1)[1], _span(coder.tables, row, token)[1]
     # A float's bits are about its logarithm.
     logs = np.float32(less).view(np.int32) - np.float32(own).view(np.int32)
-    return float(logs * ((SHIFTS[np.uint64(kind)] == 0) & (number < 8)) / 2**23)
+    return float(logs * ((SHIFTS[np.uint64(context)] == 0) & (number < 8)) / 2**23)
 
 
 @inlined
-def code_bits(coder: Coder, place: Position, length: int, number: int) -> tuple[Position, int]:
+def code_bits(coder: Coder, state: State, length: int, number: int) -> tuple[State, int]:
     """Write or read a number in so many plain bits."""
-    bit, number = _plain(coder, place[3], length, number)
-    return (place[0], place[1], place[2], bit), number
+    bit, number = _plain(coder, state[3], length, number)
+    return (state[0], state[1], state[2], bit), number
 
 
 @inlined

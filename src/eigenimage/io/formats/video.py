@@ -39,7 +39,7 @@ def _video(path: Path) -> Iterator[tuple[Any, Any]]:
         if not container.streams.video:
             raise ValueError("it holds no video.")
         # FFmpeg's threads are not copied by a fork, whose child would wait for them for ever.
-        container.streams.video[0].thread_count = 1
+        container.streams.video[0].codec_context.thread_count = 1
         yield container, container.streams.video[0]
 
 

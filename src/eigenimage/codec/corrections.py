@@ -18,7 +18,7 @@ PIXEL = 1, 1, 1
 
 
 @dataclass(frozen=True)
-class Amendment:
+class Correction:
     amounts: Numbers
     """For each cell and channel, in units."""
     unit: float
@@ -45,11 +45,11 @@ class Amendment:
         return counts + struct.pack("<d", self.unit) + encode_signed(self.amounts)
 
     @classmethod
-    def read(cls, cursor: Cursor, shape: Shape) -> "Amendment":
+    def read(cls, cursor: Cursor, shape: Shape) -> "Correction":
         *cell, is_dim, seed = (cursor.count() for _ in range(5))
         (unit,) = struct.unpack("<d", cursor.take(8))
         if not (min(cell) and 0 < unit <= LARGEST_NUMBER):
-            raise ValueError("an amendment is impossible")
+            raise ValueError("a correction is impossible")
         return cls(
             decode_signed(cursor, grid_of(shape, cell)), unit, tuple(cell), bool(is_dim), seed
         )

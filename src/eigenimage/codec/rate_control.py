@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from .forecast import Forecast
 from .passes import Tally
+from .rate_model import RateModel
 from .transform import Numbers
 
 FACTORS = np.geomspace(1 / 1.15, 1.15, 15)
@@ -14,8 +14,8 @@ FACTORS = np.geomspace(1 / 1.15, 1.15, 15)
 
 
 @dataclass
-class Steering:
-    forecast: Forecast
+class RateControl:
+    model: RateModel
     miss: Callable[[Tally], float]
     """How far a whole stack's tally is from the aim. It falls as the step grows."""
     step: float
@@ -31,13 +31,13 @@ class Steering:
             per_rate = np.array([done.squared_error, done.bytes]) / np.sum(self._predicted, axis=0)
             misses = []
             for factor in FACTORS:
-                error, size = per_rate * self.forecast.rates(
+                error, size = per_rate * self.model.rates(
                     slice(wave.start, self.count), step * factor
                 )
                 whole = {"squared_error": done.squared_error + error, "bytes": done.bytes + size}
                 misses.append(self.miss(replace(done, images=self.count, **whole)))
             if np.isfinite(misses).all():
                 step *= float(np.interp(0, np.negative(misses), FACTORS))
-        self._predicted.append(self.forecast.rates(wave, step))
+        self._predicted.append(self.model.rates(wave, step))
         self.mean_step += step * (wave.stop - wave.start) / self.count
         return step

@@ -28,17 +28,19 @@ LOOKED_AT, ALL_LOOKED_AT = 2**18, 2**22
 """The fewest values of a band, and of the stack. They tell its error to about 0.02 dB."""
 
 
-class Forecast:
+class RateModel:
     def __init__(self, tuner: Tuner, scheme: Scheme) -> None:
-        found, self._unit = tuner.found, scheme.step
+        survey, self._unit = tuner.survey, scheme.step
         self._sample = _sizes(tuner.sample.pixels, tuner.background(scheme)[1], scheme)
-        chunks = lay_out(found.stack.shape, scheme.transform.tile).chunks
+        chunks = lay_out(survey.stack.shape, scheme.transform.tile).chunks
         some = chunks[:: min(LARGEST_STRIDE, len(chunks) // FEWEST_CHUNKS) | 1]
-        mean = found.mean if found.mean is not None and scheme.mean_step else scheme.flat_background
+        mean = (
+            survey.mean if survey.mean is not None and scheme.mean_step else scheme.flat_background
+        )
         task = partial(_of_chunk, mean, scheme)
-        with found.stack.executor.map(task, found.stack.source, some, THREADS) as sizes:
+        with survey.stack.executor.map(task, survey.stack.source, some, THREADS) as sizes:
             self._chunks = np.array(list(sizes))
-        self._starts, self._count = np.array([chunk.start for chunk in some]), len(found.stack)
+        self._starts, self._count = np.array([chunk.start for chunk in some]), len(survey.stack)
 
     def from_sample(self, estimate: Tally, step: float) -> Tally:
         """The whole stack's tally at this step, from the sample's."""

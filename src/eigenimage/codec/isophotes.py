@@ -1,0 +1,70 @@
+"""Group a band's pixels by how bright the scene is at each, however its objects move.
+
+Ringing and clipping move light from bright objects to the dim pixels around them. Sums over fixed
+places do not show that, but sums between isophotes do.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .loops.isophotes import OCTAVES, REACH, classify
+from .scheme import Scheme
+from .transform import Numbers
+
+CONTRAST = 64
+"""Objects over their background. Faces and calcium movies have less, and so pay nothing."""
+DIM_SHARE, BRIGHT_SHARE = 0.1, 0.001
+"""Of the pixels: those that stand for the background, and for the objects."""
+SAMPLE = 4096
+"""Pixels that tell whether a band may have such contrast."""
+NO_LIGHT = 1e-6
+"""Of the range. A darker background is black, and has no light to keep a share of."""
+
+
+class Isophotes(NamedTuple):
+    """Cells of pixels whose neighbours have a median and a mean in the same two octaves."""
+
+    cells: Numbers
+    """The cell of each pixel."""
+    total: Numbers
+    counts: Numbers
+    variance: Numbers
+    """These three are of each cell's true pixels, the last in squared steps."""
+    labellings: list[Numbers]
+
+
+def find_isophotes(truth: Numbers, scheme: Scheme) -> Isophotes | None:
+    """None unless the band has bright objects on a dim background."""
+    span, channels = scheme.high - scheme.low, truth.shape[3]
+    some = np.sort(truth.ravel()[:: truth.size // SAMPLE | 1]) - scheme.low
+    if min(truth.shape[1:3]) <= REACH or not some[int(DIM_SHARE * len(some))] * CONTRAST < span:
+        return None
+    planes = np.ascontiguousarray(np.moveaxis(truth, 3, 0))
+    heights = np.fmax(((planes - scheme.low) / span).astype(np.float32), 0)
+    padded = np.pad(heights, [(0, 0)] * 2 + [(REACH, REACH)] * 2, "reflect")
+    cells, sums = np.empty(planes.shape, np.int16), np.zeros((channels, OCTAVES**2, 3))
+    for each in zip(padded, planes, cells, sums, strict=True):
+        classify(*each)
+    count, total, variance = sums.reshape(-1, 3).T
+    channel, median, mean = np.indices((channels, OCTAVES, OCTAVES)).reshape(3, -1)
+    background = _mean_of_first(DIM_SHARE, mean, count, total)
+    objects = _mean_of_first(BRIGHT_SHARE, -median, count, total)
+    if not objects - scheme.low > CONTRAST * (background - scheme.low):
+        return None
+    if min(abs(background), background - scheme.low) < NO_LIGHT * span:
+        return None
+    return Isophotes(
+        np.moveaxis(cells, 0, 3) + OCTAVES**2 * np.arange(channels),
+        total,
+        count,
+        variance * (span / scheme.step) ** 2,
+        [np.arange(len(count)), channel * OCTAVES + median, channel * OCTAVES + mean],
+    )
+
+
+def _mean_of_first(share: float, keys: Numbers, count: Numbers, total: Numbers) -> float:
+    """The mean pixel in the cells of the lowest keys, which hold at least this share of pixels."""
+    order = keys.argsort()
+    is_in = keys <= keys[order[count[order].cumsum().searchsorted(share * count.sum())]]
+    return float(total @ is_in / max(count @ is_in, 1))
