@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from denoising.scenes import cells, rms, still
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.ndimage import gaussian_filter
 from scipy.signal import lfilter
 
 from eigenimage import denoise, read_stack, write_stack
@@ -75,6 +76,20 @@ def test_on_a_still_scene_no_frame_depends_on_a_later_one(count):
     changed = np.concat([movie[:8], movie[8:] + 500])
     before, after = (denoiser.clean(each, slice(0, 8), box) for each in (movie, changed))
     assert_allclose(before, after, atol=1e-3)
+
+
+@pytest.mark.parametrize("radius", [4, 10])
+def test_a_flash_on_a_moving_scene_does_not_show_early(radius):
+    rng = np.random.default_rng(0)
+    ground = 500 * gaussian_filter(rng.normal(size=(96, 128)), 2)
+    noisy = rng.normal([ground[t // 2 :, t:][:48, :48] for t in range(64)], 25)
+    starts, spots = np.arange(8, 60, 6), discs(rng.integers(10, 38, (9, 2)), (48, 48), radius)
+    lags = np.arange(64)[:, None] - starts
+    result = denoise(noisy + 25 * np.tensordot((lags >= 0) & (lags < 3), spots, 1), lazy=True)
+    assert not result.denoisers[0].plans[0].pyramid.levels[0].effort.is_causal
+    change = np.tensordot(result[:] - denoise(noisy), spots, ((1, 2), (1, 2))) / 25 / spots[0].sum()
+    assert abs(change[lags == -1].mean()) < 0.05
+    assert change[lags == 2].mean() > 0.55
 
 
 @pytest.mark.parametrize("channels", [2, 3])

@@ -81,7 +81,7 @@ def make_plan(component: Component, sigma: float | None, most_frames: int) -> Pl
     scales = list(octaves(Volume(component.without(shared), estimator.variance)))
 
     def fit(octave: int) -> Level:
-        side, is_causal = best.option.side, best.option.is_causal
+        side, is_causal = best.option.side, best.option.is_causal_at(octave)
         effort = replace(USUAL_EFFORT, tiles=tiles >> octave, side=side, is_causal=is_causal)
         if narrow and effort.side == NARROW_SIDE and not octave:
             effort = narrow
@@ -112,10 +112,12 @@ def _best(
         return (faithful or verdicts)[0]
     best, *_ = faithful or verdicts
     # Causal tiles win a tie, as they are better than flat ones at finding a faint, brief event.
-    deep = [best.option.deepened(depth, TIE, is_causal=True)] if faithful or is_still else []
+    has_octaves = min(runs.shape[2:]) > SIDE
+    is_causal = faithful or is_still or not has_octaves
+    deep = [best.option.deepened(depth, TIE, is_causal=True)] if is_causal else []
     # Where patterns could not be sought, any still scene may hide transients.
-    if not (faithful or (is_still and not estimator.component.is_sketched)):
-        # Tiles that reach forward must earn the risk of showing an event early.
+    if has_octaves and not (faithful or (is_still and not estimator.component.is_sketched)):
+        # Tiles that reach forward must earn the risk of showing an event's outline early.
         bonus = -FAITHFUL * is_still
         deep += [verdict.option.deepened(depth, bonus) for verdict in verdicts[:2]]
         deep += [replace(best.option.deepened(depth, bonus), side=NARROW_SIDE)] * may_narrow

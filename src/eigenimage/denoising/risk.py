@@ -5,7 +5,7 @@ constant. A small random perturbation of y measures the divergence.
 """
 
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import count, product
 
 import numpy as np
 
@@ -46,6 +46,10 @@ class Option:
             self, shared=shared, depth=depth, is_causal=is_causal, handicap=self.handicap - bonus
         )
 
+    def is_causal_at(self, octave: int) -> bool:
+        """Only the finest detail may come from later frames, so that no region's sum does."""
+        return self.is_causal or (self.depth > 1 and octave > 0)
+
     @property
     def rank(self) -> float:
         """Of its local patterns, if it has any."""
@@ -67,12 +71,12 @@ class RiskEstimator:
     def __init__(self, component: Component, noise: Noise, pixels: int) -> None:
         self.component, self.noise = component, noise
         self.variance = noise.relative_variance(component.runs, component.brightness)
-        count, frames, height, width = component.runs.shape
+        runs, frames, height, width = component.runs.shape
         rows, columns = min(height, WINDOW), min(width, WINDOW)
         wanted = max(1, round(pixels / (frames * rows * columns)))
-        judged = np.unique((np.arange(wanted) + 0.5) * count // wanted).astype(int)
-        judged = judged[:: -(-len(judged) // max(1, count // 3))]
-        self.taught = np.delete(np.arange(count), judged if count > 2 else [])
+        judged = np.unique((np.arange(wanted) + 0.5) * runs // wanted).astype(int)
+        judged = judged[:: -(-len(judged) // max(1, runs // 3))]
+        self.taught = np.delete(np.arange(runs), judged if runs > 2 else [])
         self.judged = judged
         grid = product(range(len(judged)), _starts(height, rows), _starts(width, columns))
         self.windows = [
@@ -96,13 +100,15 @@ class RiskEstimator:
         def divergence(found: Floats) -> float:
             return _dot(found[1] - found[0], probe) / PERTURBATION
 
-        effort = replace(QUICK, side=option.side, is_causal=option.is_causal)
-        scales = zip(octaves(runs[self.taught]), octaves(pair), strict=True)
-        found = (
-            fit_level(taught, self.noise, option.depth, effort, octave).noise_in(judged)
-            for octave, (taught, judged) in enumerate(scales)
-        )
-        noise, trust = next(found), []
+        def noise_at(octave: int, taught: Volume, judged: Volume) -> Floats:
+            effort = replace(QUICK, side=option.side, is_causal=option.is_causal_at(octave))
+            return fit_level(taught, self.noise, option.depth, effort, octave).noise_in(judged)
+
+        found = map(noise_at, count(), octaves(runs[self.taught]), octaves(pair))
+        noise, trust = next(found), list[float]()
+        if option.is_causal_at(1) and not option.is_causal:
+            noise += correction(noise, next(found))
+            trust.append(1.0)
         for coarse in found:
             change = correction(noise, coarse)
             gain = divergence(change) - _dot(noise[0], change[0])
