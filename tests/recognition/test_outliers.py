@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from scipy.ndimage import gaussian_filter, shift
+from sklearn.datasets import load_digits
 from sklearn.metrics import roc_auc_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -49,17 +50,21 @@ def test_small_defects_are_found(detector, defect):
     assert roc_auc_score(np.arange(200) < 100, scores) > 0.99
 
 
-def test_false_alarms_are_as_stated(detector):
-    assert 0.002 < np.mean(detector.predict(shots(1500, 3)) < 0) < 0.025
-
-
 @pytest.mark.parametrize(("count", "draws"), [(30, 40), (200, 20)])
 def test_whichever_good_images_are_fitted(count, draws):
     rng, pool, new = np.random.default_rng(0), shots(1000, 5), shots(300, 3)
     fits = (OutlierDetector().fit(pool[rng.choice(1000, count, False)]) for _ in range(draws))
     alarms = [np.mean(each.predict(new) < 0) for each in fits]
-    assert np.mean(alarms) < 0.015
+    assert 0.003 < np.mean(alarms) < 0.015
     assert np.max(alarms) < 1.25 / np.sqrt(count)
+
+
+@pytest.mark.parametrize(("count", "most"), [(15, 0.03), (30, 0.015)])
+def test_few_images_on_black_raise_few_false_alarms(count, most):
+    digits, rng = load_digits(), np.random.default_rng(0)
+    threes = np.pad(digits.images[digits.target == 3], [(0, 0), (2, 2), (2, 2)])
+    draws = (np.split(rng.permutation(threes), [count]) for _ in range(40))
+    assert np.mean([OutlierDetector().fit(good).predict(new) < 0 for good, new in draws]) < most
 
 
 def test_a_mostly_good_stack_gives_up_its_junk():

@@ -1,7 +1,7 @@
 """A model of good images, and how far from it each image lies."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from numbers import Real
 from typing import NamedTuple
@@ -33,6 +33,11 @@ PIECE = 2**17
 """Pixels that stay in the cache."""
 ABOVE_NOISE = 1.5
 """Times the last component's spread. Weaker ones are as large only in the images fitted."""
+COMPONENT_SPREAD = 0.6
+"""That of |z| for a normal z. Components that only fit noise seem steadier than they are."""
+PRIOR_IMAGES = 20
+"""A place may light up in a new image though so many left it quiet. At 10 to 30, false alarms on
+parts, faces, digits, particles and dim counts stay near or under the rate."""
 USUAL_SIGMAS = 4
 """In the picture, what a component has beyond this counts as part of the defect."""
 
@@ -73,14 +78,29 @@ class Subspace(NamedTuple):
         return residuals, unusual
 
 
+class Scale(NamedTuple):
+    """The median of each measure on good images, and a standard deviation that odd ones spare."""
+
+    middles: Floats
+    spreads: Floats
+
+    @classmethod
+    def of(cls, measures: Floats) -> "Scale":
+        low, middles, high = np.quantile(measures, [0.16, 0.5, 0.84], axis=0)
+        spreads = np.maximum(high - middles, (high - low) / 2) + 1e-3 * middles + 1e-6
+        spreads[-1] = max(spreads[-1], COMPONENT_SPREAD)
+        return cls(middles, spreads)
+
+    def scores(self, measures: Floats) -> Floats:
+        return np.asarray(((measures - self.middles) / self.spreads).max(axis=1))
+
+
 @dataclass(frozen=True, eq=False)
 class Detector:
     subspace: Subspace
     weights: tuple[Floats, Floats]
     """One over the standard deviation of each pixel's residual, and of each local sum."""
-    middles: Floats
-    spreads: Floats
-    """Of each measure, on good images."""
+    scale: Scale
     threshold: float
     held_out: dict[int, float]
     """The scores of the images that were fitted, each by a model without it."""
@@ -121,12 +141,13 @@ class Detector:
         for fold, part, first, second in zip(folds, parts, by_fold, sums_by_fold, strict=True):
             measures[fold] = _measures(*part, (first, second))
         del parts[:], sums_by_fold  # room for the last fit
-        low, middles, high = np.quantile(measures, [0.16, 0.5, 0.84], axis=0)
-        spreads = np.maximum(high - middles, (high - low) / 2) + 1e-3 * middles + 1e-6
-        found = cls(Subspace.of(images, rank, unit), (by_pixel, by_sum), middles, spreads, 0, {})
-        scores = found._scores(measures)
+        # On a scale that they had set themselves, few images would look tamer than new ones.
+        scores = np.empty(count)
+        for fold in folds:
+            scores[fold] = Scale.of(measures[~fold]).scores(measures[fold])
         held_out = dict(zip(rows.tolist(), scores.tolist(), strict=True))
-        return replace(found, threshold=_upper_quantile(scores, rate), held_out=held_out)
+        subspace, threshold = Subspace.of(images, rank, unit), _upper_quantile(scores, rate)
+        return cls(subspace, (by_pixel, by_sum), Scale.of(measures), threshold, held_out)
 
     def scores(self, stack: Stack) -> Floats:
         """For each image, its most unusual measure, in standard deviations of good images'."""
@@ -148,10 +169,7 @@ class Detector:
     def _block_scores(self, block: Array) -> Floats:
         images = to_host(block)
         parts = (self.subspace.split(images[span]) for span in pieces(images, PIECE))
-        return self._scores(np.concat([_measures(*part, self.weights) for part in parts]))
-
-    def _scores(self, measures: Floats) -> Floats:
-        return np.asarray(((measures - self.middles) / self.spreads).max(axis=1))
+        return self.scale.scores(np.concat([_measures(*part, self.weights) for part in parts]))
 
 
 def _complete(stack: Stack) -> Stack:
@@ -163,7 +181,7 @@ def _weights(squares: list[Floats], folds: list[np.ndarray]) -> tuple[list[Float
 
     def weights(variances: Floats) -> Floats:
         # Places that happened to be quiet must not raise alarms.
-        floor = np.median(variances) or variances.mean() or 1e-12
+        floor = max(np.median(variances), variances.mean() * PRIOR_IMAGES / count) or 1e-12
         return np.asarray(np.maximum(variances, floor) ** -0.5, np.float32)
 
     total, count = reduce(np.add, squares), len(folds[0])
