@@ -13,10 +13,15 @@ from .passes import StepChooser, Tally
 from .rate_control import RateControl
 from .rate_model import RateModel
 from .result import Compression
+from .sample import MOST_VALUES
 from .scheme import Constraints, Scheme
 from .search import Search
 from .tuning import Tuner
 from .writing import Writer
+
+Judge = Callable[[Tally], float]
+Attempt = Callable[[Scheme, StepChooser | None], float]
+"""Each gives the decibels to spare: of an estimate, and of a file, which is kept if it is right."""
 
 WINDOW = 0.1
 """The decibels that a PSNR may have to spare."""
@@ -217,20 +222,11 @@ def _in_window(spare: float) -> bool:
     return MARGIN <= spare <= WINDOW - MARGIN
 
 
-def _search(
-    writer: Writer,
-    tuner: Tuner,
-    search: Search,
-    judge: Callable[[Tally], float],
-    attempt: Callable[[Scheme, StepChooser | None], float],
-) -> None:
+def _search(writer: Writer, tuner: Tuner, search: Search, judge: Judge, attempt: Attempt) -> None:
     """Close in on the step: on the sample, on a model of the stack, and by writing the file."""
 
     def on_sample(step: float) -> float:
         return judge(tuner.estimate(tuner.scheme(step)))
-
-    def on_model(step: float) -> float:
-        return judge(model.from_sample(tuner.estimate(tuner.scheme(step)), step))
 
     def on_file(step: float) -> float:
         measure = attempt(tuner.scheme(step), None)
@@ -238,14 +234,24 @@ def _search(
 
     search.run(on_sample, within=1)
     tuner.choose_design(search.step)
+    values = math.prod(writer.survey.stack.shape)
+    if values > MOST_VALUES:  # A smaller stack is written in the time that an estimate takes.
+        _steered(writer, tuner, search, judge, attempt)
+    # Small stacks have ragged curves, and cheap passes.
+    if not writer.written:
+        search.run(on_file, within=0, tries=min(max(8, 2**24 // values), 30))
+
+
+def _steered(writer: Writer, tuner: Tuner, search: Search, judge: Judge, attempt: Attempt) -> None:
+    """One attempt under rate control, which leaves the search at the best step to go on from."""
     model = RateModel(tuner, tuner.scheme(search.step))
+
+    def on_model(step: float) -> float:
+        return judge(model.from_sample(tuner.estimate(tuner.scheme(step)), step))
+
     search.run(on_model, within=0.3, tries=5)
     control = RateControl(model, lambda tally: judge(tally) - search.aim, search.step, tuner.count)
     miss = attempt(tuner.scheme(search.step), control.next_step) - search.aim
-    if writer.written:
-        return
-    near = on_model(control.mean_step / NEAR) - on_model(control.mean_step * NEAR)
-    search.shift(miss, control.mean_step, -near / math.log(NEAR**2))
-    # Small stacks have ragged curves, and cheap passes.
-    affordable = 2**24 // math.prod(writer.survey.stack.shape)
-    search.run(on_file, within=0, tries=min(max(8, affordable), 30))
+    if not writer.written:
+        near = on_model(control.mean_step / NEAR) - on_model(control.mean_step * NEAR)
+        search.shift(miss, control.mean_step, -near / math.log(NEAR**2))

@@ -14,7 +14,7 @@ FEWEST_SAMPLES = 128
 """To fit weights to."""
 FEWEST_PIXELS = 2000
 """Fewer would not repay weights of their own."""
-TOO_FEW_PIXELS = 256
+TOO_FEW_PIXELS = 1024
 """On so few, the plain median of three neighbours is within some bytes of any fit."""
 BITS_A_WEIGHT = 16
 """About what storing one takes."""

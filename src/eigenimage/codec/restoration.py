@@ -1,11 +1,12 @@
 """From a band's synthesis to its pixels, through a filter that is fitted to each channel."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from .loops.coefficients import SQUARED_STEPS_A_BIT
-from .loops.restoration import REACH, TERMS, WEIGHT_BITS, pad, restore
+from .loops.restoration import REACH, TERMS, WEIGHT_BITS, gather_terms, pad, restore
 from .scheme import Scheme
 from .streams import Cursor
 from .transform import FINENESS, Numbers
@@ -63,28 +64,27 @@ def fit_filters(padded: Padded, steps: Numbers) -> Numbers:
     """For each channel, the weights that bring it nearest to these steps above the background."""
     *shape, channels = steps.shape
     count = steps.size // channels
-    picks = (
-        np.random.default_rng(0).integers(count, size=SAMPLES) if count > SAMPLES else range(count)
-    )
-    at = np.unravel_index(np.sort(picks), shape)
+    picks = np.arange(count) if count <= SAMPLES else _picks(count)
+    at = np.unravel_index(picks, shape)
     strides = np.array(padded.values.strides[1:]) // padded.values.itemsize
-    places, away = strides @ np.add(at, REACH), np.c_[TERMS[:, :3] @ strides]
-    limits, filters = TERMS[:, 3:].astype(np.int32), np.zeros((channels, len(TERMS)), np.int32)
+    places, away = strides @ np.add(at, REACH), TERMS[:, :3] @ strides
+    terms = np.empty((len(TERMS), len(places)), np.float32)
+    filters = np.zeros((channels, len(TERMS)), np.int32)
     for channel, (values, base) in enumerate(zip(*padded, strict=True)):
-        own = values.take(places)
-        before, after = (
-            (values.take(places + to) - own).clip(-limits, limits) for to in (-away, away)
-        )
-        terms = np.add(before, after, dtype=np.float32)
-        errors = FINENESS * steps[*at, channel] - (own - base[at[0] % len(base), *at[1:]]).astype(
-            np.float32
-        )
+        gather_terms(values.ravel(), places, away, terms)
+        own = values.take(places) - base[at[0] % len(base), *at[1:]]
+        errors = FINENESS * steps[*at, channel] - own.astype(np.float32)
         products = terms @ errors
         weights = np.linalg.solve(terms @ terms.T + RIDGE * np.eye(len(TERMS)), products)
         saved = weights @ products / FINENESS**2 * count / len(own)
         if saved > BITS_A_WEIGHT * len(TERMS) * SQUARED_STEPS_A_BIT:
             filters[channel] = np.rint(weights * 2**WEIGHT_BITS).clip(-128, 127)
     return filters
+
+
+@lru_cache(16)
+def _picks(count: int) -> Numbers:
+    return np.sort(np.random.default_rng(0).integers(count, size=SAMPLES))
 
 
 def pack_filters(filters: Numbers) -> bytes:

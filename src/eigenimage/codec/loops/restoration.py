@@ -15,6 +15,7 @@ REACH = 2
 _AWAY = [(0, 0, 1), (0, 1, 0), (0, 1, 1), (0, 1, -1), (0, 0, 2), (0, 2, 0), (1, 0, 0), (2, 0, 0)]
 TERMS = np.array([(*away, limit) for limit in (6, 24, 128) for away in _AWAY])
 """Frames, rows and columns away; and the limit, in 32nds of a step."""
+DIRECTIONS = len(_AWAY)
 WEIGHT_BITS = 8
 RUN = 1024
 """Pixels whose neighbours stay in the nearest cache."""
@@ -88,3 +89,18 @@ def _add_term(
         first = min(max(np.int32(before[x] - own[x]), least), limit)
         second = min(max(np.int32(after[x] - own[x]), least), limit)
         sums[x] += weight * (first + second)
+
+
+@compiled
+def gather_terms(flat: Numbers, places: Numbers, away: Numbers, terms: Numbers) -> None:
+    """Each term at these places, (terms, places), for a fit. `away` is each term's offset."""
+    for first in range(DIRECTIONS):
+        for index, place in enumerate(places):
+            own = flat[np.uint64(place)]
+            before = flat[np.uint64(place - away[first])] - own
+            after = flat[np.uint64(place + away[first])] - own
+            for term in range(first, len(TERMS), DIRECTIONS):
+                limit = TERMS[term, 3]
+                terms[term, index] = min(max(before, -limit), limit) + min(
+                    max(after, -limit), limit
+                )
