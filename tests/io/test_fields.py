@@ -73,6 +73,44 @@ def test_nifti_goes_round(tmp_path, name, output):
     assert_allclose(back.header.get_zooms(), image.header.get_zooms(), rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("name", "options", "part"),
+    [
+        ("example4d.nii.gz", {"frames": slice(1, 2)}, np.s_[..., 1:2]),
+        ("anatomical.nii", {"frames": slice(4, 20, 3)}, np.s_[:, :, 4:20:3]),
+    ],
+)
+def test_some_frames_of_a_nifti_keep_left_and_right(tmp_path, name, options, part):
+    write_stack(tmp_path / "out.nii", read_stack(NIFTI / name, **options))
+    expected = nibabel.load(NIFTI / name).slicer[part].affine
+    assert_allclose(nibabel.load(tmp_path / "out.nii").affine, expected, atol=1e-4)
+
+
+def test_so_do_joined_and_resized_volumes(tmp_path):
+    image = nibabel.load(NIFTI / "anatomical.nii")
+    for number in 1, 2:
+        nibabel.save(image, tmp_path / f"volume{number}.nii")
+    write_stack(tmp_path / "out.nii", read_stack(tmp_path / "volume*.nii", resize=(20, 11)))
+    back = nibabel.load(tmp_path / "out.nii")
+    assert back.shape == (11, 20, 25, 2)
+    for edge in 0, 1:
+        corners = ([*(edge * np.array(each.shape[:3]) - 0.5), 1] for each in (image, back))
+        assert_allclose(image.affine @ next(corners), back.affine @ next(corners), atol=1e-4)
+
+
+def test_a_dicom_series_lies_in_a_nifti_where_it_lay_in_the_patient(tmp_path):
+    file = pydicom.dcmread(DICOM / "CT_small.dcm")
+    file.PixelSpacing = [0.5, 2]
+    file.ImageOrientationPatient = [0.6, 0.8, 0, 0, 0, -1]
+    for depth in range(3):
+        file.ImagePositionPatient = [10 - 4 * depth, 20 + 3 * depth, 30]
+        file.save_as(tmp_path / f"{depth}.dcm")
+    write_stack(tmp_path / "out.nii", read_stack(tmp_path / "*.dcm"))
+    left, back, up = np.add([2, 26, 30], [5 * 2 * 0.6, 5 * 2 * 0.8, -7 * 0.5])
+    affine = nibabel.load(tmp_path / "out.nii").affine
+    assert_allclose(affine @ [5, 7, 2, 1], [-left, -back, up, 1], atol=1e-4)
+
+
 def test_a_relion_particle_list(tmp_path):
     pandas = pytest.importorskip("pandas")
     particles = np.random.default_rng(0).normal(size=(2, 5, 8, 8)).astype("f4")

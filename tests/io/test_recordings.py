@@ -363,3 +363,10 @@ def test_one_array_is_one_part():
     np.testing.assert_array_equal(read_stack(colour), colour)
     with pytest.raises(ValueError, match="for files"):
         read_stack([colour], axes="nchw")
+
+
+@pytest.mark.parametrize("channels", [3, 4])
+def test_grey_weighs_alike_the_channels_that_are_no_colours(channels, tmp_path):
+    images = np.random.default_rng(0).random((4, 8, 9, channels), "f4")
+    write_stack(tmp_path / "a.ome.tif", read_stack([images]).annotated(rgb=False))
+    assert_allclose(read_stack(tmp_path / "a.ome.tif", grey=True), images.mean(axis=3), atol=1e-6)

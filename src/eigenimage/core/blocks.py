@@ -114,15 +114,18 @@ def reshaped(stack: Stack, shape: tuple[int, ...]) -> Stack:
     """Each image in another shape."""
     if stack.shape[1:] == shape:
         return stack
-    mask, stack = (
-        stack.metadata.missing,
-        stack.annotated(missing=None) if stack.metadata.missing else stack,
-    )
+    if mask := stack.metadata.missing:
+        stack = stack.annotated(missing=None)
     if _is_contiguous(stack):
         result = with_source(stack, Indexed(_reshape(shape, load(stack))))
     else:
         result = derive(stack, partial(_reshape, shape), shape)
     return result.annotated(missing=reshaped(Stack(mask), shape).source) if mask else result
+
+
+def with_channels_joined(stack: Stack) -> Stack:
+    """(n, h, w, c) as (n, h, w · c), and likewise with more axes."""
+    return reshaped(stack, (stack.shape[1], math.prod(stack.shape[2:])))
 
 
 def prepare(stack: Stack, preparation: Preparation) -> Stack:
@@ -131,14 +134,17 @@ def prepare(stack: Stack, preparation: Preparation) -> Stack:
     if shape == stack.shape:
         return stack
     changes: dict[str, Any] = {"preparation": preparation, "origin": stack.metadata.origin}
+    y, x = np.divide(stack.shape[1:3], shape[1:3])
+    changes["header"] = stack.metadata.regridded_header((x, y, 1), ((x - 1) / 2, (y - 1) / 2, 0))
     if stack.pixel_size:
-        changes["pixel_size"] = np.divide(stack.shape[1:3], shape[1:3]) * stack.pixel_size
+        changes["pixel_size"] = np.multiply((y, x), stack.pixel_size)
     if preparation.grey:
         changes |= {"channel_names": None, "rgb": None}
     if mask := stack.metadata.missing:
         changes["missing"] = prepared_mask(mask, preparation)
         stack = stack.annotated(missing=None)
-    return derive(stack, partial(_prepared, preparation), shape[1:]).annotated(**changes)
+    prepared = partial(_prepared, preparation, stack.metadata.rgb is not False)
+    return derive(stack, prepared, shape[1:]).annotated(**changes)
 
 
 def prepared_mask(mask: Source, preparation: Preparation) -> Source:
@@ -215,5 +221,5 @@ def _reshape(shape: tuple[int, ...], block: Array) -> Array:
     return result
 
 
-def _prepared(preparation: Preparation, block: Array) -> Array:
-    return moved_to(preparation.apply(_native(block)), block)
+def _prepared(preparation: Preparation, may_be_rgb: bool, block: Array) -> Array:
+    return moved_to(preparation.apply(_native(block), may_be_rgb), block)

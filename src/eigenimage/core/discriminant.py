@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Floats
+from .arrays import Floats, to_host
 from .basis import Basis
-from .blocks import held_if_small
+from .blocks import held_if_small, with_channels_joined
 from .door import as_stack
 from .fisher import flat_discriminants, unit_discriminants
-from .fold import Fold, mode_product, unfolded
-from .gram import BOTH_SIDES
+from .fold import Fold, mode_product
+from .gram import BOTH_SIDES, scatter_along
 from .labelling import Labelling, label_means
-from .methods import eigenfaces, for_images_of, ranks_for, with_channels_joined
+from .methods import eigenfaces, for_images_of, ranks_for
 from .moments import moments
 from .multilinear import mode_scatters
 from .principal import can_hold
@@ -78,8 +78,8 @@ def two_dlda(
     basis = Basis(found.mean, found.count, found.energy, is_discriminant=True)
 
     def solved(mode: int, total: Floats, means: Floats, rule: Any) -> Eigenpairs:
-        lines = unfolded(means, mode + 1)
-        return kept_by(rule, unit_discriminants(total, lines @ lines.T, shrinkage))
+        between = to_host(scatter_along(means, mode + 1))
+        return kept_by(rule, unit_discriminants(total, between, shrinkage))
 
     rules = dict(zip(modes, wanted if isinstance(wanted, tuple) else [wanted] * 2, strict=False))
     for mode, total in zip(first, found.scatters.values(), strict=True):

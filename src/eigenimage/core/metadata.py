@@ -1,7 +1,7 @@
 """All that is known of a stack beside its pixels, as one frozen value."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -86,6 +86,19 @@ class Metadata:
         return replace(
             self, pixel_size=None, origin=None, missing=None, header=None, preparation=Preparation()
         )
+
+    def regridded_header(
+        self, steps: Sequence[float] = (1, 1, 1), starts: Sequence[float] = (0, 0, 0)
+    ) -> dict[str, Any] | None:
+        """For voxels that lie at `starts` + index · `steps` in the old ones, along x, y and z.
+
+        Only the orientation can follow. Without it, left and right could change places.
+        """
+        if not self.header or "nifti" not in self.header:
+            return None
+        to_old = np.diag([*steps, 1.0])
+        to_old[:3, 3] = starts
+        return {"nifti": (self.header["nifti"] @ to_old).tolist()}
 
     def check_fits(self, shape: tuple[int, ...]) -> None:
         for name, entries in (("names", self.names), ("labels", self.labels)):

@@ -8,7 +8,7 @@ import numpy as np
 
 from .arrays import in_float64
 from .basis import Basis, History
-from .blocks import derive, held_if_small, reshaped
+from .blocks import derive, held_if_small, with_channels_joined
 from .door import as_stack
 from .fold import Fold
 from .multilinear import alternate, first_factor, higher_order_svd, separate_factors
@@ -139,11 +139,6 @@ def ranks_for(lengths: tuple[int, ...], n_components: Components) -> Ranks | flo
     if isinstance(wanted, tuple):
         check_limit(wanted, lengths, f"samples whose axes are {size_text(lengths)}")
     return wanted
-
-
-def with_channels_joined(stack: Stack) -> Stack:
-    """(n, h, w, c) as (n, h, w · c)."""
-    return reshaped(stack, (stack.shape[1], math.prod(stack.shape[2:])))
 
 
 def for_images_of(stack: Stack, joined: Basis) -> Basis:

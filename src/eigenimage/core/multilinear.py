@@ -16,7 +16,7 @@ import numpy as np
 
 from .arrays import Array, Floats, float_dtype
 from .basis import Basis, History
-from .blocks import reshaped, sum_blocks
+from .blocks import sum_blocks, with_channels_joined
 from .fold import Fold
 from .gram import scatter_along
 from .moments import moments
@@ -67,7 +67,7 @@ def first_factor(stack: Stack, ranks: Ranks) -> Basis:
         right = leading(found.scatters["rows"], ranks[1], float_dtype(stack))
         return Basis(found.mean, found.count, found.energy, (None, right))
     shape = stack.shape[1:]
-    found = moments(reshaped(stack, (shape[0], math.prod(shape[1:]))), ("columns",))
+    found = moments(with_channels_joined(stack), ("columns",))
     left = leading(found.scatters["columns"], ranks[0], float_dtype(stack))
     modes = (left, *[None] * (len(shape) - 1))
     return Basis(

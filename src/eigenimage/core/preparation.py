@@ -35,30 +35,31 @@ class Preparation:
         """The shape that a stack has once it is prepared."""
         return (shape[0], *(self.resize or shape[1:3]), *(() if self.grey else shape[3:]))
 
-    def apply(self, images: Pixels) -> Pixels:
+    def apply(self, images: Pixels, may_be_rgb: bool = True) -> Pixels:
         """Prepare a block of images, keeping its dtype. What a gap touches becomes a gap."""
         if self.shape_of(images.shape) == images.shape:
             return images
         if (gaps := gaps_in(images)) is None:
-            return self._apply(images)
-        prepared = self._apply(np.where(gaps, images.dtype.type(0), images))
+            return self._apply(images, may_be_rgb)
+        prepared = self._apply(np.where(gaps, images.dtype.type(0), images), may_be_rgb)
         return np.where(self.touched_by(gaps), images[gaps][0], prepared)
 
     def touched_by(self, gaps: Any) -> Pixels:
         """The prepared pixels to which any of these adds."""
-        return self._apply(np.asarray(gaps, np.float32)) > 0
+        return self._apply(np.asarray(gaps, np.float32), may_be_rgb=False) > 0
 
-    def _apply(self, images: Pixels) -> Pixels:
+    def _apply(self, images: Pixels, may_be_rgb: bool) -> Pixels:
         if self.grey and images.ndim == 4:
-            images = _grey(images)
+            images = _grey(images, may_be_rgb)
         if self.resize and self.resize != images.shape[1:3]:
             images = np.stack([_resized(image, self.resize) for image in images])
         return images
 
 
-def _grey(images: Pixels) -> Pixels:
+def _grey(images: Pixels, may_be_rgb: bool) -> Pixels:
     channels = images.shape[3]
-    weights = (*LUMA, 0)[:channels] if channels in (3, 4) else np.full(channels, 1 / channels)
+    is_colour = may_be_rgb and channels in (3, 4)
+    weights = (*LUMA, 0)[:channels] if is_colour else np.full(channels, 1 / channels)
     exact = np.result_type(images.dtype, np.float32)
     return to_dtype(images @ np.array(weights, exact), images.dtype)
 

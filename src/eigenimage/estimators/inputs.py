@@ -15,7 +15,7 @@ from ..core.door import as_images, as_rows, as_samples
 from ..core.executors import THREADS
 from ..core.sizes import size_text
 from ..core.stack import Stack
-from ..recognition.labels import as_labels
+from ..recognition.labels import as_labels, one_for_each
 
 ANY_ROW = (-1, 1)
 """The `image_shape` of a row whose layout does not matter."""
@@ -48,10 +48,7 @@ def labels_for(stack: Stack, y: Any, estimator: Any) -> NDArray[Any]:
     labels = as_labels(y)
     if labels.dtype.kind == "f":
         check_classification_targets(labels)  # measurements are no labels
-    labels = np.asarray(column_or_1d(labels, warn=True))
-    if len(labels) != len(stack):
-        raise ValueError(f"Expected a label for each of {len(stack)} images, got {labels.shape}.")
-    return labels
+    return one_for_each(np.asarray(column_or_1d(labels, warn=True)), len(stack))
 
 
 def _stack(estimator: Any, X: Any, *, reset: bool, any_axes: bool) -> Stack:

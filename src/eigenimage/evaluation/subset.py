@@ -16,7 +16,7 @@ from ..core.preparation import Preparation
 from ..core.quality import fixed_range
 from ..core.sizes import images_in, is_small, size_text, spans
 from ..core.stack import Stack
-from ..recognition.labels import as_labels
+from ..recognition.labels import as_labels, one_for_each
 from ..recognition.search import Indices
 from .protocols import Protocol, Split
 
@@ -105,11 +105,7 @@ def whole_experiment(
 
 def labels_of(stack: Stack, labels: Any) -> NDArray[Any] | None:
     """Those given, or else the stack's own."""
-    if labels is None:
-        return stack.labels
-    if (labels := as_labels(labels)).shape != (len(stack),):
-        raise ValueError(f"Expected a label for each of {len(stack)} images, got {labels.shape}.")
-    return np.asarray(labels)
+    return stack.labels if labels is None else one_for_each(as_labels(labels), len(stack))
 
 
 def first_equals(images: NDArray[Any]) -> Indices:

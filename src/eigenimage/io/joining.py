@@ -81,7 +81,7 @@ def joined(parts: Mapping[str, Stack], labels: Sequence[str] | None = None) -> S
         "pixel_size": first.pixel_size if len(sizes) == 1 else None,
         "files": tuple(chain.from_iterable(part.metadata.files for part in stacks)),
         "missing": _joined_masks(stacks),
-        "header": first.metadata.header if len(stacks) == 1 else None,
+        "header": first.metadata.header if len(stacks) == 1 else first.metadata.regridded_header(),
     }
     return Stack(Joined([part.source for part in stacks]), replace(first.metadata, **facts))
 
@@ -135,12 +135,15 @@ def with_frames(stack: Stack, frames: slice) -> Stack:
     if step is not None and (origin is not None or kept.start):
         origin = (origin or 0) + kept.start * step
     grid[at] = Axis(name, len(kept), step and step * kept.step, origin)
+    header = facts.header
+    if name == "z" or not facts.axes:
+        header = facts.regridded_header((1, 1, kept.step), (0, 0, kept.start))
     facts = replace(
         facts,
         names=facts.names and tuple(facts.names[index] for index in positions),
         labels=None if facts.labels is None else facts.labels[positions],
         axes=tuple(grid) if facts.axes else (),
         missing=facts.missing and Picked(facts.missing, positions),
-        header=None,
+        header=header,
     )
     return Stack(Picked(stack.source, positions), facts)

@@ -4,6 +4,7 @@ They depend on no other image, so a gallery keeps them, and refits from them whe
 """
 
 import math
+from collections.abc import Collection
 from functools import lru_cache, partial
 from itertools import chain
 from typing import Any, TypeAlias
@@ -34,29 +35,29 @@ _ORIENTATIONS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES), np.full(8, -m
 """Applied to (g, |g|), each row is positive for gradients g within 45° of its own direction."""
 
 
-def descriptors_of(stack: Stack, with_edges: bool = True) -> Descriptors:
-    blocks = map_blocks(partial(_block_descriptors, with_edges), smoothly_filled(stack))
+def descriptors_of(stack: Stack, names: Collection[str] = ("pixels", *EDGE_SIDES)) -> Descriptors:
+    blocks = map_blocks(partial(_block_descriptors, tuple(names)), smoothly_filled(stack))
     found = list(chain.from_iterable(blocks))
     return {name: np.concatenate([descriptors[name] for descriptors in found]) for name in found[0]}
 
 
-def _block_descriptors(with_edges: bool, block: Array) -> list[Descriptors]:
+def _block_descriptors(names: tuple[str, ...], block: Array) -> list[Descriptors]:
     images = to_host(block)
     count = images_in(PIECE_PIXELS * max(1, images[0].size // THUMBNAIL_SIDE**2), images.shape)
-    return [_piece_descriptors(images[span], with_edges) for span in pieces(images, count)]
+    return [_piece_descriptors(images[span], names) for span in pieces(images, count)]
 
 
-def _piece_descriptors(images: NDArray[Any], with_edges: bool) -> Descriptors:
+def _piece_descriptors(images: NDArray[Any], names: tuple[str, ...]) -> Descriptors:
     planes = to_planes(images)
     origin = planes[..., :1, :1]  # taken out so that a large offset costs no precision
     thumbnails = _pooled(centred(planes, origin), THUMBNAIL_SIDE, PIXEL_BLUR)
-    descriptors = {
-        "pixels": _pooled(thumbnails, PIXEL_SIDE, PIXEL_BLUR) + origin.astype(np.float64)
-    }
-    if with_edges:
+    descriptors = {}
+    if "pixels" in names:
+        descriptors["pixels"] = _pooled(thumbnails, PIXEL_SIDE, PIXEL_BLUR) + origin.astype(float)
+    if edge_names := [name for name in names if name in EDGE_SIDES]:
         edges = _edges(thumbnails.mean(axis=1))
-        for name, side in EDGE_SIDES.items():
-            strength = np.sqrt(_pooled(edges, side, EDGE_BLUR), order="C")
+        for name in edge_names:
+            strength = np.sqrt(_pooled(edges, EDGE_SIDES[name], EDGE_BLUR), order="C")
             descriptors[name] = np.rint(255 * np.minimum(strength, 1)).astype(np.uint8)
     return {name: values.reshape(len(planes), -1) for name, values in descriptors.items()}
 

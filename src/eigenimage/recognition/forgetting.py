@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Floats
+from ..core.arrays import Floats, to_host
 from ..core.basis import NO_VARIANCE, Basis
-from ..core.fold import mode_product, unfolded
+from ..core.fold import mode_product
+from ..core.gram import scatter_along
 from ..core.pixels import Pixels
 from ..core.spectrum import Eigenpairs, leading, signed
 from ..core.variance import explained_ratio, with_squares
@@ -87,8 +88,7 @@ def _not_theirs(their_scatter: Floats, whole_scatter: Floats) -> Floats:
 
 
 def _scatter(matrices: Floats, mode: int) -> Floats:
-    lines = unfolded(matrices, mode + 1)
-    return lines @ lines.T
+    return to_host(scatter_along(matrices, mode + 1))
 
 
 def _squares(matrices: Floats) -> Floats:

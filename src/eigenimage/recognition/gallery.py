@@ -21,7 +21,7 @@ from ..core.sizes import size_text, spans
 from ..core.stack import Stack
 from .calibration import DEFAULT_RATE, Calibration, calibrate, check_rate
 from .folds import Answers, hold_out, next_labels
-from .labels import as_labels, joined_labels
+from .labels import as_labels, joined_labels, one_for_each
 from .refits import Refits
 from .search import Index, Indices
 from .spaces import Descriptions, Placed, Space, TunedSpace, match, squared_lengths
@@ -331,10 +331,8 @@ def _labels_and_names(stack: Stack, labels: Any) -> tuple[NDArray[Any], list[str
             "These images have no labels. Give them (--labels, or --label for all), "
             "or keep each label's images in a subfolder."
         )
-    labels, count = as_labels(stack.labels if labels is None else labels), len(stack)
-    if labels.shape != (count,):
-        raise ValueError(f"Expected a label for each of {count} images, got {labels.shape}.")
-    return labels, [*stack.names] if stack.names else [None] * count
+    labels = one_for_each(as_labels(stack.labels if labels is None else labels), len(stack))
+    return labels, [*stack.names] if stack.names else [None] * len(stack)
 
 
 def _in_parts(stack: Stack) -> list[Stack]:

@@ -35,3 +35,9 @@ def joined_labels(old: NDArray[Any], new: NDArray[Any]) -> NDArray[Any]:
             f"{new[0].item()!r}. Labels must be all text or all numbers of one kind."
         )
     return both
+
+
+def one_for_each(labels: NDArray[Any], count: int) -> NDArray[Any]:
+    if labels.shape != (count,):
+        raise ValueError(f"Expected a label for each of {count} images, got {labels.shape}.")
+    return labels

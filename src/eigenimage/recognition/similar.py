@@ -15,7 +15,7 @@ shift stay under it, and new shots of one face mostly do not."""
 
 def thumbnails(stack: Stack) -> Floats:
     """Of about 16 × 16 and unit length about their mean, whatever their brightness and contrast."""
-    small = descriptors_of(stack, with_edges=False)["pixels"]
+    small = descriptors_of(stack, ["pixels"])["pixels"]
     small -= small.mean(axis=1, keepdims=True)
     lengths = np.linalg.norm(small, axis=1, keepdims=True)
     return np.asarray(small / np.where(lengths, lengths, 1), np.float32)

@@ -142,7 +142,7 @@ class TunedSpace:
         return Placed(self.wccn(points), outside)
 
     def points(self, stack: Stack) -> Pixels:
-        return self.place(descriptors_of(stack)).points
+        return self.place(descriptors_of(stack, self.settings.weights)).points
 
     def exact_points(self, stack: Stack) -> Pixels:
         """By float64, so that no image's last digits depend on those beside it."""
@@ -269,5 +269,5 @@ def _on_axes(descriptors: Descriptors, settings: Settings, mean: Floats, axes: S
         points = vectors @ axes
         return Placed(points, squared_lengths(vectors) - squared_lengths(points))
 
-    blocks = map_threads(place, spans(len(descriptors["pixels"]), 512))
+    blocks = map_threads(place, spans(len(next(iter(descriptors.values()))), 512))
     return Placed(*map(np.concatenate, zip(*blocks, strict=True)))

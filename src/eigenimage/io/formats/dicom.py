@@ -9,6 +9,7 @@ import numpy as np
 import pydicom
 from pydicom import pixels
 
+from ...core.arrays import Floats
 from ...core.axes import even_step
 from ...core.metadata import Axis, Metadata
 from ...core.pixels import Pixels
@@ -53,13 +54,25 @@ class _Frame:
         return float(slope), float(self.get("RescaleIntercept", 0))
 
     @property
+    def directions(self) -> Floats:
+        """Of a row, a column and the normal, in the patient's coordinates."""
+        sides = np.reshape(self.get("ImageOrientationPatient"), (2, 3)).astype(float)
+        return np.vstack([sides, np.cross(*sides)])
+
+    @property
+    def position(self) -> Floats:
+        """Of the first pixel, in mm."""
+        offset = np.ravel(self.get("GridFrameOffsetVector", 0))[self.index :][:1].sum()
+        return np.asarray(
+            np.add(self.get("ImagePositionPatient"), offset * self.directions[2]), float
+        )
+
+    @property
     def depth(self) -> float | None:
         """Along the slice's normal, in µm."""
-        place, sides = self.get("ImagePositionPatient"), self.get("ImageOrientationPatient")
-        if place is None or sides is None:
+        if None in map(self.get, ("ImagePositionPatient", "ImageOrientationPatient")):
             return None
-        offset = np.ravel(self.get("GridFrameOffsetVector", 0))[self.index :][:1].sum()
-        return round(MICROMETRES * float(np.cross(sides[:3], sides[3:]) @ np.array(place) + offset))
+        return round(MICROMETRES * float(self.directions[2] @ self.position))
 
     @property
     def moment(self) -> tuple[Any, ...]:
@@ -114,17 +127,34 @@ def open_series(root: Path, names: list[str], hints: Hints) -> Stack:
     is_series = len({frame.get("SeriesInstanceUID") for frame in frames}) == 1
     order, axes = _ordered(frames) if is_series else (list(range(len(frames))), ())
     spacings = {tuple(map(float, frame.get("PixelSpacing", ()))) for frame in frames}
+    spacing = spacings.pop() if len(spacings) == 1 else ()
     own = [frames[at].name for at in order] if len(frames) == len(files) else None
     facts: dict[str, Any] = {
         "names": own,
         "labels": own and folder_labels(own),
         "axes": axes,
-        "pixel_size": [MICROMETRES * x for x in min(spacings)] or None
-        if len(spacings) == 1
-        else None,
+        "pixel_size": [MICROMETRES * side for side in spacing] or None,
         "rgb": parts[0].shape[3:] == (3,) or None,
     }
+    if is_series and spacing and all(frame.depth is not None for frame in frames):
+        facts["header"] = {"nifti": _affine([frames[at] for at in order], spacing).tolist()}
     return Stack(Picked(Joined(parts), np.array(order)), Metadata(**facts))
+
+
+def _affine(frames: list[_Frame], spacing: tuple[float, ...]) -> Floats:
+    """From voxels to NIfTI's mm, whose x and y run opposite to DICOM's: right, and forwards."""
+    first, last = frames[0], frames[-1]
+    across, down, normal = first.directions
+    gaps = len({frame.depth for frame in frames}) - 1
+    deeper = (
+        (last.position - first.position) / gaps
+        if gaps
+        else normal * float(first.get("SliceThickness") or 1)
+    )
+    affine = np.eye(4)
+    affine[:3] = np.transpose([across * spacing[1], down * spacing[0], deeper, first.position])
+    affine[:2] *= -1
+    return affine
 
 
 def _frames_of(root: Path, name: str) -> list[_Frame]:
