@@ -156,7 +156,8 @@ def components(
     from ..io.writing import write_stack
 
     basis = Model.load(model).basis
-    variances, features = variances_of(basis), np.arange(prod(basis.coefficient_shape))
+    variances = variances_of(basis)
+    features = np.arange(prod(basis.coefficient_shape))
     if top:
         features = leading_features(basis, variances, top)
     write_stack(output, map_stack(basis, features), dtype="f4", overwrite=force, inputs=[model])

@@ -49,11 +49,9 @@ def outliers(
         scores = detector.scores(images)
     if not good:  # A model explains its own images too well.
         scores[list(detector.held_out)] = list(detector.held_out.values())
-    order, names, is_odd = (
-        (-scores).argsort(kind="stable"),
-        shown_names(images),
-        scores > detector.threshold,
-    )
+    order = (-scores).argsort(kind="stable")
+    names = shown_names(images)
+    is_odd = scores > detector.threshold
     rows = (
         {"image": names[i], "position": i, "score": scores[i], "outlier": is_odd[i]}
         for i in order[:top]
@@ -101,13 +99,12 @@ def similar(
             raise ValueError(
                 "The probe is {}, but the images are {}. Pass --resize.".format(*sizes)
             )
-        heading, found = (
-            "probe",
-            zip(shown_names(probes), *most_similar(images, probes, top), strict=True),
-        )
+        heading = "probe"
+        found = zip(shown_names(probes), *most_similar(images, probes, top), strict=True)
         groups: list[tuple[Any, ...]] = list(found)
     else:
-        heading, pairs = "group", enumerate(near_duplicates(images, within), start=1)
+        heading = "group"
+        pairs = enumerate(near_duplicates(images, within), start=1)
         groups = [(number, *group) for number, group in pairs]
         message(f"{len(groups):,} group(s) of near-duplicates among {len(images):,} images.")
     lines = (

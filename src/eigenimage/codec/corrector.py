@@ -62,7 +62,9 @@ def _enough(errors: Numbers, biases: list[tuple[Numbers, Numbers]]) -> Numbers:
         signs = np.sign(bias)
         bias = bias - np.bincount(labels[is_picked], errors[is_picked], len(bias))
         places = np.flatnonzero((errors * (signs * (bias * signs > 0))[labels] > 0) & ~is_picked)
-        own, owners, picked = errors[places], labels[places], np.zeros(len(places), bool)
+        own = errors[places]
+        owners = labels[places]
+        picked = np.zeros(len(places), bool)
         half = np.abs(bias) / 2
         for least in np.quantile(np.abs(own), [0.95, 0.8, 0.5, 0]) if len(own) else ():
             pick_errors(own, owners, bias, least, 2.0, picked)
@@ -89,12 +91,10 @@ class Corrector:
         self._truth = pixels.astype(float, order="C")
         if gaps is not None:
             self._truth[gaps] = np.nan
-        self._decoded, self._gaps, self._scheme, self._constraints = (
-            decoded,
-            gaps,
-            scheme,
-            constraints,
-        )
+        self._decoded = decoded
+        self._gaps = gaps
+        self._scheme = scheme
+        self._constraints = constraints
         self.dim_limit, self._dim = 0.0, np.empty(0, bool)
         longest = min(constraints.max_error, LONGEST_FIX_STEP * (scheme.high - scheme.low))
         self._unit = (
@@ -150,7 +150,8 @@ class Corrector:
 
     def _spread(self, family: Family, excess: Excess) -> None:
         """Cancel the errors of as few cells as will do, and empty those that should be black."""
-        errors, is_black = excess.errors.ravel(), np.zeros(excess.errors.size, bool)
+        errors = excess.errors.ravel()
+        is_black = np.zeros(excess.errors.size, bool)
         places = _enough(errors, [(labels.ravel(), bias) for labels, bias in excess.biases])
         sizes = np.abs(errors[places])
         for labels, bias in excess.biases:
@@ -176,7 +177,8 @@ class Corrector:
     def _fix_noise(self) -> bool:
         """At each brightness, take away the largest errors until the rest are small enough."""
         floor, growth = np.transpose(self._constraints.allowed)
-        truth, is_changed = np.nan_to_num(self._truth, nan=self._scheme.low), False
+        truth = np.nan_to_num(self._truth, nan=self._scheme.low)
+        is_changed = False
         # A user may go by a pixel's value, or by its mean over time.
         means = [truth.mean(axis=0, keepdims=True)] if len(truth) >= FEWEST_FRAMES else []
         is_valid = ~np.isnan(self._truth)

@@ -57,7 +57,8 @@ def to_max_error(writer: Writer, max_error: float) -> Compression:
     max_error = min(max_error, survey.span)
     if not survey.can_lose or max_error < survey.whole or not max_error:
         return without_loss(writer)
-    tuner, constraints = Tuner(survey, whole=survey.whole), Constraints(max_error)
+    tuner = Tuner(survey, whole=survey.whole)
+    constraints = Constraints(max_error)
     if (least := bounding_step(max_error, tuner.scheme(1))) < tuner.finest / 256:
         return without_loss(writer)
     # The best step leaves about the noise to the corrections, whatever its size.
@@ -166,7 +167,8 @@ def to_ratio(writer: Writer, ratio: float) -> Compression:
 
 def _to_size(writer: Writer, budget: float) -> Compression:
     """Write the best file that fits. If none does, describe the smallest."""
-    survey, frame = writer.survey, container_size(header.KIND, writer.notes, [])
+    survey = writer.survey
+    frame = container_size(header.KIND, writer.notes, [])
 
     def estimated(tally: Tally) -> float:
         return _excess(frame + tally.bytes * survey.stack.shape[0] / tally.images, budget)

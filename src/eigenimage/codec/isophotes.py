@@ -43,7 +43,8 @@ def find_isophotes(truth: Numbers, scheme: Scheme) -> Isophotes | None:
     planes = np.ascontiguousarray(np.moveaxis(truth, 3, 0))
     heights = np.fmax(((planes - scheme.low) / span).astype(np.float32), 0)
     padded = np.pad(heights, [(0, 0)] * 2 + [(REACH, REACH)] * 2, "reflect")
-    cells, sums = np.empty(planes.shape, np.int16), np.zeros((channels, OCTAVES**2, 3))
+    cells = np.empty(planes.shape, np.int16)
+    sums = np.zeros((channels, OCTAVES**2, 3))
     for each in zip(padded, planes, cells, sums, strict=True):
         classify(*each)
     count, total, variance = sums.reshape(-1, 3).T

@@ -70,7 +70,8 @@ def _basis(subbands: Numbers, axis: int) -> Numbers:
 
 def _even_out(basis: Numbers, post_filter: Numbers) -> Numbers:
     """Give the vectors unit length after the post-filter, so that one step suits them all."""
-    reach, far = len(post_filter) // 2, len(basis) - len(post_filter) // 2
+    reach = len(post_filter) // 2
+    far = len(basis) - len(post_filter) // 2
     spread = [
         post_filter[:, reach:] @ basis[:reach],
         basis[reach:far],

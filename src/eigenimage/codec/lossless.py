@@ -102,7 +102,8 @@ def _ranked(pixels: Numbers, background: Numbers, scheme: Scheme) -> bytes:
     elif len(patterns := np.unique(bits)) > MOST_RANKS:
         return b""
     order = patterns.view(pixels.dtype).argsort(kind="stable")
-    values, ranks = patterns[order].view(pixels.dtype), order.argsort().astype(np.uint16)
+    values = patterns[order].view(pixels.dtype)
+    ranks = order.argsort().astype(np.uint16)
     if pixels.itemsize <= 2:
         table = np.zeros(int(patterns[-1]) + 1, np.uint16)
         table[patterns] = ranks

@@ -32,7 +32,9 @@ class WithOutliers(Gapped):
 
     def read_parts(self, span: slice) -> tuple[Numbers, Gaps | None, Gaps | None]:
         """The images, their missing pixels, and their outliers."""
-        block, masked, outliers = to_host(self.read(span)), self.masked(span), None
+        block = to_host(self.read(span))
+        masked = self.masked(span)
+        outliers = None
         missing = masked
         if not looks_complete(block):
             outliers = np.isinf(block)

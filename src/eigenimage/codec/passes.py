@@ -140,12 +140,14 @@ class Pass:
         gaps, exact = either(*apart), b""
         if self._stand_ins and gaps is not None:
             exact = b"".join(pack_counted(pack_gaps(block, each)) for each in apart)
-            block, gaps = self._stand_ins(block, gaps), gaps.reshape(-1, *self.layout.image)
+            block = self._stand_ins(block, gaps)
+            gaps = gaps.reshape(-1, *self.layout.image)
         images = block.reshape(-1, *self.layout.image)
 
         def band(place: tuple[slice, Numbers]) -> tuple[bytes, Numbers, Tally]:
             rows, background = place
-            pixels, own = images[:, rows], None if gaps is None else gaps[:, rows]
+            pixels = images[:, rows]
+            own = None if gaps is None else gaps[:, rows]
             coded = encode_band(pixels, own, background, scheme, self.constraints)
             squares, tally = errors(pixels, coded.decoded, own, self._unit)
             tally.correction_bytes = coded.correction_bytes

@@ -24,7 +24,9 @@ LARGEST_WEIGHTS = 2**15, 2**46
 
 def encode_array(values: Numbers, mean: Numbers | None = None, least: int = 0) -> bytes:
     """Values less `least`, below LARGEST. The decoder needs the same `mean`, (rows, columns, c)."""
-    coder, state, parts = symbols.encoder(GROUPS, values.size), symbols.START, []
+    coder = symbols.encoder(GROUPS, values.size)
+    state = symbols.START
+    parts = []
     last = _blank((0, 0, 0))[:0]
     for channel in range(values.shape[3]):
         volume = _blank(values.shape)
@@ -32,7 +34,8 @@ def encode_array(values: Numbers, mean: Numbers | None = None, least: int = 0) -
         np.subtract(values[..., channel], least, inside(volume), dtype=wide, casting="unsafe")
         images = volume, _mean_of(mean, channel, volume), last
         predictor = fit_predictor(*images)
-        state, last = code_pixels(coder, state, *images, predictor, Workspace.of(volume)), volume
+        state = code_pixels(coder, state, *images, predictor, Workspace.of(volume))
+        last = volume
         parts.append(_pack_predictor(predictor))
     return symbols.pack(coder, state) + b"".join(parts)
 
@@ -41,9 +44,11 @@ def decode_array(cursor: Cursor, shape: Shape, mean: Numbers | None = None) -> N
     (coder, state), values = symbols.decoder(GROUPS, cursor), []
     last = _blank((0, 0, 0))[:0]
     for channel in range(shape[3]):
-        volume, predictor = _blank(shape), _read_predictor(cursor, channel)
+        volume = _blank(shape)
+        predictor = _read_predictor(cursor, channel)
         images = volume, _mean_of(mean, channel, volume), last
-        state, last = code_pixels(coder, state, *images, predictor, Workspace.of(volume)), volume
+        state = code_pixels(coder, state, *images, predictor, Workspace.of(volume))
+        last = volume
         values.append(inside(volume))
     symbols.finish(coder, state)
     return values[0][..., None] if len(values) == 1 else np.stack(values, axis=3)

@@ -45,7 +45,8 @@ def fit_predictor(volume: Numbers, mean: Numbers, channel: Numbers) -> Predictor
     )
     low, high = np.repeat([(*box, (0, columns)) for box in boxes], sizes, axis=0).T
     t, y, x = MARGIN + (low + np.random.default_rng(0).random(low.shape) * (high - low)).astype(int)
-    near, pixels = _neighbours(volume, mean, channel, t, y, x), volume[t, y, x]
+    near = _neighbours(volume, mean, channel, t, y, x)
+    pixels = volume[t, y, x]
     is_flat = (near[[LEFT, UP, CORNER]] == near[RIGHT]).all(axis=0)
     is_still = (near[[LEFT, UP]] == near[[THEN_LEFT, THEN_UP]]).all(axis=0) & ~is_flat
     has_flat = _mostly(pixels == near[LEFT], is_flat)

@@ -40,7 +40,8 @@ class RateModel:
         task = partial(_of_chunk, mean, scheme)
         with survey.stack.executor.map(task, survey.stack.source, some, THREADS) as sizes:
             self._chunks = np.array(list(sizes))
-        self._starts, self._count = np.array([chunk.start for chunk in some]), len(survey.stack)
+        self._starts = np.array([chunk.start for chunk in some])
+        self._count = len(survey.stack)
 
     def from_sample(self, estimate: Tally, step: float) -> Tally:
         """The whole stack's tally at this step, from the sample's."""
@@ -72,7 +73,8 @@ def _of_chunk(background: Numbers, scheme: Scheme, source: Source, span: slice) 
     images = np.asarray(source.read(span))
     images = images.reshape(*images.shape[:3], -1)
     background = np.broadcast_to(background, images[:1].shape)
-    layout, depth = lay_out(source.shape, scheme.transform.tile), scheme.transform.tile[0]
+    layout = lay_out(source.shape, scheme.transform.tile)
+    depth = scheme.transform.tile[0]
     stride = max(
         1,
         min(images[:, layout.bands[0]].size // LOOKED_AT, math.prod(source.shape) // ALL_LOOKED_AT),

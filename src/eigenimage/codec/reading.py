@@ -59,7 +59,8 @@ class Compressed(Source):
     def _read_background(self, model: Cursor, rows: slice) -> Numbers:
         if not self._scheme.mean_step:
             return self._scheme.flat_background
-        shape, transform = self._layout.band_shape(1, rows), self._scheme.transform.for_one_image()
+        shape = self._layout.band_shape(1, rows)
+        transform = self._scheme.transform.for_one_image()
         decode = version1.decode_planes if self._is_first_version else decode_subbands
         return background_of(
             decode(model, transform.tile, transform.grid(shape)), shape, self._scheme
@@ -81,7 +82,8 @@ class Compressed(Source):
         # A loop over single images would otherwise decode a chunk for each.
         latest = self._latest
         if latest is None or latest[0] != index:
-            start, stop = index * self.chunk, min(self.shape[0], (index + 1) * self.chunk)
+            start = index * self.chunk
+            stop = min(self.shape[0], (index + 1) * self.chunk)
             self.check_stored(stop)
             advice = "The other chunks may be sound: restore these images from a copy."
             with self._blaming(f"chunk {index} (images {start} to {stop - 1})", advice):
@@ -122,10 +124,8 @@ class Compressed(Source):
 
         def decode(band: tuple[slice, Cursor, Numbers]) -> None:
             rows, part, background = band
-            shape, own = (
-                self._layout.band_shape(count, rows),
-                None if gaps is None else gaps[:, rows],
-            )
+            shape = self._layout.band_shape(count, rows)
+            own = None if gaps is None else gaps[:, rows]
             images[:, rows] = (
                 version1.decode_band(part, shape, background, self._scheme, self._correction)
                 if self._is_first_version
@@ -177,7 +177,8 @@ class _Mask(Source):
         self._images, self.chunk = images, images.chunk
 
     def read(self, span: slice) -> Numbers:
-        first, last = span.start // self.chunk, (span.stop - 1) // self.chunk
+        first = span.start // self.chunk
+        last = (span.stop - 1) // self.chunk
         gaps = np.concat([self._images.gaps(index) for index in range(first, last + 1)])
         return gaps[span.start - first * self.chunk :][: span.stop - span.start]
 

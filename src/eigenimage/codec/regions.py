@@ -71,7 +71,8 @@ class Regions:
         self.measure()
 
     def measure(self) -> None:
-        truth, (_, rows, columns, channels) = self._truth, self._truth.shape
+        truth = self._truth
+        _, rows, columns, channels = self._truth.shape
         by_block = np.zeros((channels, *grid_of(truth.shape, (1, BLOCK, BLOCK))[:3], 2, 3))
         by_pixel = np.zeros((channels, 3, rows, columns))
         for c in range(channels):
@@ -91,7 +92,8 @@ class Regions:
 
         yield from of_cells(depth, side, side)
         if frames >= FEWEST_FRAMES:
-            sums, span = self._tables[1], self._scheme.high - self._scheme.low
+            sums = self._tables[1]
+            span = self._scheme.high - self._scheme.low
             heights = (sums[TOTAL] / sums[COUNT].clip(1) - self._scheme.low) / span
             bins = (-np.frexp(heights.clip(min=1e-300))[1] // 2).clip(0, BINS - 1)
             bins = bins[None] * channels + np.arange(channels)
@@ -146,7 +148,8 @@ class Regions:
         steps = ((self._truth[some] - self._scheme.low) / self._scheme.step).astype(np.float32)
         least = np.full_like(steps, np.inf)
         for axis in 1, 2:
-            gaps, own = np.abs(np.diff(steps, axis=axis)).swapaxes(0, axis), least.swapaxes(0, axis)
+            gaps = np.abs(np.diff(steps, axis=axis)).swapaxes(0, axis)
+            own = least.swapaxes(0, axis)
             np.fmin(own[1:], gaps, out=own[1:])
             np.fmin(own[:-1], gaps, out=own[:-1])
         squares = np.square(np.where(np.isinf(least), 0, least))

@@ -67,7 +67,8 @@ def fit_filters(padded: Padded, steps: Numbers) -> Numbers:
     picks = np.arange(count) if count <= SAMPLES else _picks(count)
     at = np.unravel_index(picks, shape)
     strides = np.array(padded.values.strides[1:]) // padded.values.itemsize
-    places, away = strides @ np.add(at, REACH), TERMS[:, :3] @ strides
+    places = strides @ np.add(at, REACH)
+    away = TERMS[:, :3] @ strides
     terms = np.empty((len(TERMS), len(places)), np.float32)
     filters = np.zeros((channels, len(TERMS)), np.int32)
     for channel, (values, base) in enumerate(zip(*padded, strict=True)):

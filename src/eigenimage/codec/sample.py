@@ -49,7 +49,8 @@ def take_sample(survey: Survey, most: int) -> Sample:
         ]
         for index, numbers in enumerate(np.array_split(np.arange(patches), reads))
     }
-    joined, means = np.concat(sample(survey.stack, run, windows)), None
+    joined = np.concat(sample(survey.stack, run, windows))
+    means = None
     if survey.mean is not None:
         means = np.concat([survey.mean[:, *at] for at in chain.from_iterable(windows.values())])
     median = float(np.quantile(joined.ravel()[::17].astype(float), 0.5, method="lower"))

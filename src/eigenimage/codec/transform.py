@@ -121,13 +121,15 @@ def multiply_exactly(subbands: Numbers, axis: int, matrix: Numbers) -> Numbers:
 def lap(subbands: Numbers, axis: int, matrix: Numbers, product: Product) -> Numbers:
     """Multiply, in place if it can, the values on both sides of each tile's edge along an axis."""
     reach, side = len(matrix) // 2, subbands.shape[axis]
-    count, shift = subbands.shape[4 + axis], math.prod(subbands.shape[5 + axis :])
+    count = subbands.shape[4 + axis]
+    shift = math.prod(subbands.shape[5 + axis :])
     if not reach or count == 1:
         return subbands
     # Pairing each tile with the next in memory copies long runs. The few pairs that wrap
     # round an image's edge are put back afterwards.
     flat = subbands.reshape(math.prod(subbands.shape[:axis]), side, -1)
-    ends, starts = np.s_[:, -reach:, :-shift], np.s_[:, :reach, shift:]
+    ends = np.s_[:, -reach:, :-shift]
+    starts = np.s_[:, :reach, shift:]
     filtered = product(np.concatenate([flat[ends], flat[starts]], axis=1), 1, matrix)
     flat = flat.astype(filtered.dtype, copy=False)
     tiles = flat.reshape(len(flat), side, -1, count, shift)

@@ -66,7 +66,8 @@ class Tuner:
         return bool(np.sum((rows == self.survey.low).all(axis=1)) > MUCH_BLACK * len(rows))
 
     def scheme(self, step: float, design: Design | None = None) -> Scheme:
-        design, step = design or self.design, min(max(step, self.finest), self.coarsest)
+        design = design or self.design
+        step = min(max(step, self.finest), self.coarsest)
         if design not in self._transforms:
             self._transforms[design] = self._learn(design)
         mean_step = max(self.finest, MEAN_STEP * step / math.sqrt(self.count)) * design.with_mean
@@ -95,7 +96,8 @@ class Tuner:
 
     def estimate(self, scheme: Scheme, constraints: Constraints | None = None) -> Tally:
         """The stack's bytes and squared error, by the sample. Without constraints, uncorrected."""
-        pixels, (size, background) = self.sample.pixels, self.background(scheme)
+        pixels = self.sample.pixels
+        size, background = self.background(scheme)
         if constraints is None:
             data, decoded = approximate(pixels, background, scheme)
         else:

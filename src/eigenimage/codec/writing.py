@@ -94,7 +94,8 @@ class Writer:
 
     def _loss(self, work: Pass) -> Compression:
         tally, (worst_error, minus_worst) = work.tally, work.tally.worst
-        psnr, worst_psnr = self.psnr(tally.squared_error, tally.images), self.psnr(worst_error, 1)
+        psnr = self.psnr(tally.squared_error, tally.images)
+        worst_psnr = self.psnr(worst_error, 1)
         largest = tally.largest_error
         loss = psnr, self.data_range, largest, -minus_worst, worst_psnr
         bias = tally.error / tally.magnitude if tally.error else 0.0

@@ -110,7 +110,9 @@ def arranged(
     grid = [_axis(roles[axis], shape[axis], stated.get(axis, Dimension("n"))) for axis in counting]
     if not re.fullmatch("[npc]*t?z?", "".join(axis.name for axis in grid)):
         grid = [Axis("n", axis.size) for axis in grid]
-    y, x, colour = dimension("h", "zyx"), dimension("w", "zyx"), dimension("c", "cs").name
+    y = dimension("h", "zyx")
+    x = dimension("w", "zyx")
+    colour = dimension("c", "cs").name
     is_named = colour != "s" and source.shape[3:] == (len(channel_names or ()),)
     facts: dict[str, Any] = {
         "axes": () if [(axis.name, axis.step) for axis in grid] == [("n", None)] else grid,
@@ -257,7 +259,8 @@ def _of_coordinate(name: str, coordinate: Any) -> Dimension:
         or Dimension.of(name).name in "cs"
     ):
         return Dimension.of(name)
-    values, unit = coordinate.values, coordinate.attrs.get("units", "µm")
+    values = coordinate.values
+    unit = coordinate.attrs.get("units", "µm")
     if values.dtype.kind in "iu" and "units" not in coordinate.attrs:  # mere numbering
         return Dimension.of(name)
     if values.dtype.kind in "mM":

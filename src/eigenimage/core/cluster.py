@@ -85,10 +85,8 @@ class Cluster(Executor):
         self, task: Task[T], add: Callable[[T, T], T], source: Source, spans: list[slice], most: int
     ) -> T:
         """Over a tree, so that no worker holds more than a few results."""
-        work, chunks = (
-            _shared(partial(_work, task, partial(reduce, add), _bare(source))),
-            _chunks(source),
-        )
+        work = _shared(partial(_work, task, partial(reduce, add), _bare(source)))
+        chunks = _chunks(source)
         level = [_call(work, batch, chunks) for batch in _batches(source, spans)]
         while len(level) > 1:
             groups = range(0, len(level), FAN_IN)
@@ -121,7 +119,8 @@ class Cluster(Executor):
 
 def _in_waves(task: Task[T], source: Source, wanted: list[slice]) -> Generator[T, None, None]:
     """Keep the workers a wave ahead of the reader. A chunk that two waves need is kept for both."""
-    work, recipes = _shared(partial(_work, task, list, _bare(source))), _chunks(source)
+    work = _shared(partial(_work, task, list, _bare(source)))
+    recipes = _chunks(source)
     chunks = dict(recipes)
     batches, begun = _batches(source, wanted), list[Any]()
     for wave in spans(len(batches), _workers()):

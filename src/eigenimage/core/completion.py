@@ -32,7 +32,9 @@ def completed(
     known = np.where(gaps, 0, block - mean)
     unit = np.abs(known).max() or 1.0  # so that no square leaves float32
     residual = projected((known / unit).astype(floats))
-    guess, direction, squares = np.zeros_like(residual), residual.copy(), dots(residual, residual)
+    guess = np.zeros_like(residual)
+    direction = residual.copy()
+    squares = dots(residual, residual)
     enough = TOLERANCE**2 * squares + 1e-12
     for _ in range(MOST_STEPS):
         if not (active := squares > enough).any():

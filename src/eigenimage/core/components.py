@@ -27,7 +27,8 @@ def variances_of(basis: Basis, stack: Stack | None = None) -> Floats | None:
 def leading_features(basis: Basis, variances: Floats | None, count: int) -> NDArray[np.intp]:
     """Those of most variance or, where that is not known, of the highest product of eigenvalues."""
     if variances is None:
-        variances, last = np.ones(basis.coefficient_shape), basis.second or basis
+        variances = np.ones(basis.coefficient_shape)
+        last = basis.second or basis
         for axis, mode in enumerate(last.modes):
             np.moveaxis(variances, axis, -1)[...] *= 1 if mode is None else mode.values
     return np.argsort(-variances.ravel(), kind="stable")[:count]

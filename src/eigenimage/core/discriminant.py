@@ -41,11 +41,14 @@ def fisherfaces(
 ) -> Basis:
     """Fit Fisherfaces: LDA of the flattened images, scaled to unit variance within the labels."""
     _check_shrinkage(shrinkage, auto=True)
-    labels, rule, pixels = Labelling.of(stack), rule_of(n_components), math.prod(stack.shape[1:])
+    labels = Labelling.of(stack)
+    rule = rule_of(n_components)
+    pixels = math.prod(stack.shape[1:])
     if isinstance(rule, int):
         most = min(len(labels.sizes) - 1, pixels)
         check_limit((rule,), (most,), f"{len(labels.sizes)} labels and {pixels:,} pixels")
-    joined, fold = held_if_small(with_channels_joined(stack)), Fold(stack.shape[1])
+    joined = held_if_small(with_channels_joined(stack))
+    fold = Fold(stack.shape[1])
     is_exact = len(stack) >= pixels or can_hold(joined, PCA_FIRST, pixels) or len(stack) < PCA_FIRST
     if is_exact and min(len(stack), pixels) <= EXACT_SIDE:
         return for_images_of(stack, flat_discriminants(joined, fold, labels, rule, shrinkage))

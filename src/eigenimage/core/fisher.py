@@ -67,7 +67,8 @@ class _Scatters(NamedTuple):
 
     def oracle_shrinkage(self, within: float, count: int) -> float:
         """Chen, Wiesel, Eldar and Hero's OAS estimate (2010), from trace(S_w) and trace(S_w²)."""
-        between, cross = self.seen.T @ self.means, np.vdot(self.total @ self.means, self.seen)
+        between = self.seen.T @ self.means
+        cross = np.vdot(self.total @ self.means, self.seen)
         squares = float(np.vdot(self.total, self.total) - 2 * cross + np.vdot(between, between))
         spread = (count + 1) * (squares - within**2 / self.mean.size)
         return min(1.0, (squares + within**2) / spread) if spread > 0 else 1.0
@@ -81,7 +82,8 @@ def flat_discriminants(
     So the eigenproblem has only a row for each label. Each of its eigenvalues is the fraction of a
     direction's scatter that lies between the labels.
     """
-    found, freedom = _Scatters.of(stack, fold, labels), labels.degrees_of_freedom
+    found = _Scatters.of(stack, fold, labels)
+    freedom = labels.degrees_of_freedom
     within = float(found.total.trace() - np.vdot(found.means, found.seen))
     with blas_threads_for(found.total.size):
         if within < NO_SPREAD:  # then this is PCA of the labels' means
@@ -96,7 +98,8 @@ def flat_discriminants(
         fractions, turn = leading(found.seen.T @ span, min(len(labels.sizes) - 1, found.mean.size))
         fractions = fractions.clip(0, 1 - 1e-12)
         ratios, turn = kept_by(rule, Eigenpairs(fractions / (1 - fractions) / unshrunk, turn))
-        fractions, vectors = fractions[: len(ratios)], found.to_pixels(span @ turn)
+        fractions = fractions[: len(ratios)]
+        vectors = found.to_pixels(span @ turn)
         products = vectors.T @ vectors
         inside = np.trace(np.linalg.pinv(products) @ (np.diag(fractions) - ridge * products))
 

@@ -47,7 +47,8 @@ def gaps_in(block: Array) -> Gaps | None:
         suspect = (images >= limits.max - 1) | (images == 2**32 - 1) | (images == 2**32 - 2)
         suspect |= (images == limits.min) & (limits.min < 0)
     for index in np.flatnonzero(suspect.any(axis=tuple(range(1, suspect.ndim)))):
-        sizes, marks = np.abs(images[index : index + 1], dtype=float), suspect[index : index + 1]
+        sizes = np.abs(images[index : index + 1], dtype=float)
+        marks = suspect[index : index + 1]
         # Pixels that merely saturate, or lie on a large scale, have others near them.
         is_apart = len(np.unique(sizes[marks])) <= MOST_FILL_VALUES
         marks &= is_apart & (sizes > 4 * sizes[~marks & np.isfinite(sizes)].max(initial=0))

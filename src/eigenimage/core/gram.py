@@ -66,7 +66,8 @@ def gram(rows: Array) -> Array:
 
 def scatter_along(tensor: Array, axis: int) -> Array:
     """The scatter, in float64, of the lines of a tensor of floats along one axis."""
-    length, after = tensor.shape[axis], math.prod(tensor.shape[axis + 1 :])
+    length = tensor.shape[axis]
+    after = math.prod(tensor.shape[axis + 1 :])
     if after < 4 * length or length**2 * after < LEAST_PRODUCT:  # a copy is then the quicker
         return gram(unfolded(tensor, axis))
     return gram(namespace(tensor).reshape(tensor, (-1, length, after)))

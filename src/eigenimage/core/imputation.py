@@ -30,7 +30,8 @@ def fit_with_gaps(fit: Callable[[Stack], Basis], stack: Stack, earlier: Basis | 
     """
     stack = held_if_small(stack)
     found = summarise(stack, by_pixel=True)
-    unseen, mean = np.broadcast_to(found.counts == 0, stack.shape[1:]), found.mean
+    unseen = np.broadcast_to(found.counts == 0, stack.shape[1:])
+    mean = found.mean
     if earlier:
         unseen = unseen & (False if earlier.unseen is None else earlier.unseen)
         start = replace(earlier, unseen=unseen).completed(stack)
@@ -41,7 +42,8 @@ def fit_with_gaps(fit: Callable[[Stack], Basis], stack: Stack, earlier: Basis | 
     share = -np.inf
     for _ in range(MOST_ROUNDS):
         basis = replace(fit(start), unseen=unseen.copy() if unseen.any() else None, variances=None)
-        before, share = share, measured_ratio(basis, basis.checked(stack))
+        before = share
+        share = measured_ratio(basis, basis.checked(stack))
         if not earlier:  # what the gaps were filled with is no part of the share
             basis = replace(basis, explained_ratio=share, share_is_exact=True)
         if abs(share - before) <= TOLERANCE * (1 - share) + 1e-7:

@@ -140,10 +140,8 @@ class Restored(Derived):
 
     def read(self, span: slice) -> Pixels:
         result, original = self.inputs
-        images, (block, gaps) = (
-            to_host(result.read(span)),
-            cast(Gapped, original).read_with_gaps(span),
-        )
+        images = to_host(result.read(span))
+        block, gaps = cast(Gapped, original).read_with_gaps(span)
         if gaps is not None:
             values = to_host(block)[gaps]
             if self.dtype.kind != "f" and np.isnan(values).any():

@@ -86,7 +86,8 @@ def _about(
 ) -> Moments:
     """Sum the products about an origin that all blocks share, and then move it to the mean."""
     count, h, w = stack.shape[:3]
-    origin, sides = fold.apply(to_planes(origin[None]))[0], tuple(lengths)
+    origin = fold.apply(to_planes(origin[None]))[0]
+    sides = tuple(lengths)
     size = sum(length**2 for length in lengths.values())
     terms: Callable[[Any], Terms]
     if compiled := _suits_kernel(stack, list(lengths.values())):

@@ -103,7 +103,8 @@ def alternate(basis: Basis, ranks: Ranks, stack: Stack, tol: float, max_iter: in
     for index in islice(cycle(cut), max_iter * len(cut)):
         basis, steps = renewed(basis, index), steps + 1
         if len(basis.sides) == len(cut):
-            before, kept = kept, basis.sides[sorted(cut).index(index)].values.sum()
+            before = kept
+            kept = basis.sides[sorted(cut).index(index)].values.sum()
             settled = settled + 1 if has_settled(kept - before, kept, basis.energy, tol) else 0
             if converged := settled >= len(cut) - 1:
                 break
@@ -132,7 +133,8 @@ def _partial_trace(joint: Floats, basis: Basis, mode: int) -> Floats:
     scatter = joint.reshape(basis.lengths[1:] * 2)
     for other in reversed(range(1, len(basis.modes))):
         if other != mode:
-            factor, axes = basis.factors[other], (other - 1, other - 1 + scatter.ndim // 2)
+            factor = basis.factors[other]
+            axes = (other - 1, other - 1 + scatter.ndim // 2)
             projection = np.eye(basis.lengths[other]) if factor is None else factor @ factor.T
             scatter = np.tensordot(scatter, projection, (axes, (0, 1)))
     return scatter

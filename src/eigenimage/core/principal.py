@@ -112,7 +112,8 @@ def _by_gram(images: Array, rule: Rule, fold: Fold) -> Basis:
     values, weights = _kept(products, rule, images)
     vectors = lines.combined(weights)
     if isinstance(rule, int) and (lacking := rule - len(values)):  # an early batch: any will do
-        values, vectors = np.pad(values, (0, lacking)), np.pad(vectors, ((0, 0), (0, lacking)))
+        values = np.pad(values, (0, lacking))
+        vectors = np.pad(vectors, ((0, 0), (0, lacking)))
     kept = Eigenpairs(values, signed(orthonormal(vectors)))
     return _basis(lines.mean_image, images.shape[0], float(np.trace(products)), kept, fold)
 

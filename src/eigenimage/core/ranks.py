@@ -122,7 +122,8 @@ def enough_for(
     left, right = (np.cumsum(values[: rank_of(values)]) for values in spectra)
     # What the two sides drop, added up, bounds the residual.
     needed = min(ratio * energy, left[-1] + right[-1] - energy)
-    ps, qs = np.arange(1, len(left) + 1), np.searchsorted(right, needed + energy - left) + 1
+    ps = np.arange(1, len(left) + 1)
+    qs = np.searchsorted(right, needed + energy - left) + 1
     qs[-1] = min(qs[-1], len(right))
     ps, qs = ps[qs <= len(right)], qs[qs <= len(right)]
     best = np.lexsort((-left[ps - 1] - right[qs - 1], ps * qs))[0]

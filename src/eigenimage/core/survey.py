@@ -39,7 +39,8 @@ def evenly_spaced(stack: Stack, count: int, run: int = 1) -> NDArray[Any]:
 
 def sample(stack: Stack, run: int, windows: Mapping[int, Sequence[Window]]) -> NDArray[Any]:
     """Windows on runs of images, by where each run starts: (windows, run, rows, columns, c)."""
-    stack, runs = on_host(complete(stack)), [slice(start, start + run) for start in windows]
+    stack = on_host(complete(stack))
+    runs = [slice(start, start + run) for start in windows]
     with stack.executor.map(partial(_crops, windows), stack.source, runs, READERS) as crops:
         return np.concat(list(crops))
 
@@ -107,7 +108,8 @@ def _summary(by_pixel: bool, sampled: float, source: Any, span: slice) -> Summar
         with np.errstate(over="ignore", invalid="ignore"):
             # One large image stands as it is, since its sum would be a copy in float64.
             found.total = block.sum(axis=0, dtype=float) if len(block) > 1 else block[0]
-        found.first, found.constant = block[0].copy(), (block == block[0]).all(axis=0)
+        found.first = block[0].copy()
+        found.constant = (block == block[0]).all(axis=0)
     return found
 
 

@@ -19,7 +19,8 @@ def full_precision(device: Any) -> Iterator[None]:
     """
     backends = (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul)
     with _settings, torch.autocast(device.type, enabled=False):
-        by_backend, overall = [backend.fp32_precision for backend in backends], "highest"
+        by_backend = [backend.fp32_precision for backend in backends]
+        overall = "highest"
         if {"tf32", "bf16"}.isdisjoint(by_backend):
             yield
             return

@@ -55,6 +55,7 @@ class _Planes(Derived):
         return slice(span.start // self._depth, -(-span.stop // self._depth))
 
     def read(self, span: slice) -> Array:
-        volumes, first = self.inputs[0].read(self.reach(span)), span.start % self._depth
+        volumes = self.inputs[0].read(self.reach(span))
+        first = span.start % self._depth
         planes = namespace(volumes).reshape(volumes, (-1, *self.shape[1:]))
         return planes[first : first + span.stop - span.start, ...]

@@ -152,7 +152,8 @@ class Tiles:
     def _groups(self) -> list[Indices]:
         """Each spans at most an eighth of the tiles and, tiles allowing, of the range's root."""
         order = self.brightness.argsort()
-        levels, fewest = self.brightness[order], int(FEWEST_TILES / self.independence)
+        levels = self.brightness[order]
+        fewest = int(FEWEST_TILES / self.independence)
         steps = np.arange(1, BANDS) / BANDS
         cuts = np.append(levels[0] + np.ptp(levels) * steps**2, np.quantile(levels, steps))
         edges = [0]

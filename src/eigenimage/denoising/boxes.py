@@ -37,7 +37,8 @@ def crops(images: NDArray[Any], places: Sequence[Place]) -> NDArray[Any]:
 
 def padded(span: slice, margin: int, size: int) -> tuple[slice, slice, slice]:
     """The span, the span with its margins, and where the first lies in the second."""
-    start, stop = max(span.start - margin, 0), min(span.stop + margin, size)
+    start = max(span.start - margin, 0)
+    stop = min(span.stop + margin, size)
     return span, slice(start, stop), slice(span.start - start, span.stop - start)
 
 

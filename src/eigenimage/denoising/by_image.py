@@ -29,7 +29,8 @@ def allowing_for_images(
         return noise
     # Levels that differ widely look uneven, and so have not been measured. Any low guess does.
     guess = noise or Noise(max(float(np.var(np.diff(images[0]))) / 100, FAINTEST))
-    outer, inner = guess.image_levels(images), guess.image_levels(images, ring=4)
+    outer = guess.image_levels(images)
+    inner = guess.image_levels(images, ring=4)
     if not guess.is_correlated and guess.variance * outer.min() > ceiling:
         return noise
     by_light = guess.at(brightness.mean(axis=(2, 3))).clip(min=FAINTEST)

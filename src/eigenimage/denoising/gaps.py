@@ -38,7 +38,8 @@ def without_gaps(stack: Stack) -> Stack:
 
 def _smoothness(residuals: Pixels) -> float:
     """How far a pixel's residual tells its neighbour's: not at all, if it is only noise."""
-    left, right = residuals[:, :, :-1].astype(float), residuals[:, :, 1:]
+    left = residuals[:, :, :-1].astype(float)
+    right = residuals[:, :, 1:]
     return float(np.clip(np.nansum(left * right) / (np.nansum(left * left) or 1), 0, 1))
 
 

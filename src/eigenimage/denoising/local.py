@@ -59,7 +59,8 @@ class LocalPatterns:
             sliding_window_view(each, (SIDE, SIDE), (1, 2), writeable=True)
             for each in (white, found)
         )
-        first, last = np.c_[[span.start or 0 for span in place]], np.c_[list(images.shape[1:])]
+        first = np.c_[[span.start or 0 for span in place]]
+        last = np.c_[list(images.shape[1:])]
         groups = [group.near(first, first + last) for group in self.groups]
         corners = [group.corners - first + SIDE for group in groups]
         amounts = [

@@ -56,14 +56,16 @@ def find_patterns(sketch: Floats, brightness: Floats, noise: Noise) -> LocalPatt
 
     corners = np.array([(top, left) for top, lefts in lines for left in lefts]).T
     by_line = map_threads(along, lines, THREADS)
-    found, is_whole = [x for line, _ in by_line for x in line], all(whole for _, whole in by_line)
+    found = [x for line, _ in by_line for x in line]
+    is_whole = all(whole for _, whole in by_line)
     counts = list(map(len, found))
     if not any(counts):
         return None
     patterns = np.concat(found).reshape(-1, SIDE, SIDE)
     del found, by_line
     kept = _clean(patterns, counts, noise)
-    corners, ranks = corners.repeat(counts, axis=1), np.concat([np.arange(n) for n in counts])
+    corners = corners.repeat(counts, axis=1)
+    ranks = np.concat([np.arange(n) for n in counts])
     keys = 4 * ranks + np.dot([1, 2], corners % SIDE > 0)
     members = (keys == key for key in np.unique(keys))
     groups = [Patterns(corners[:, own], patterns[own]) for own in members]

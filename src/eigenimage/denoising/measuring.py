@@ -74,7 +74,8 @@ def counted(small: list[Band], step: float) -> Noise | None:
     """The exact law of photons over black, if values `step` apart vary as counts do."""
     if not (step and small and small[0].is_silent):
         return None
-    black, lit = small[0].brightness, [b for b in small[1:] if b.detail(WHITE) < MOST_DETAIL]
+    black = small[0].brightness
+    lit = [b for b in small[1:] if b.detail(WHITE) < MOST_DETAIL]
     gains = [band.variance(WHITE) / (band.brightness - black) for band in lit]
     if _is_drawn(small) or not any(1 / AGREE < gain / step < AGREE for gain in gains):
         return None

@@ -81,7 +81,8 @@ def make_plan(component: Component, sigma: float | None, most_frames: int) -> Pl
     scales = list(octaves(Volume(component.without(shared), estimator.variance)))
 
     def fit(octave: int) -> Level:
-        side, is_causal = best.option.side, best.option.is_causal_at(octave)
+        side = best.option.side
+        is_causal = best.option.is_causal_at(octave)
         effort = replace(USUAL_EFFORT, tiles=tiles >> octave, side=side, is_causal=is_causal)
         if narrow and effort.side == NARROW_SIDE and not octave:
             effort = narrow

@@ -49,7 +49,8 @@ class Interleaved(Derived):
 
     def __init__(self, series: Sequence[Source], grid: Grid) -> None:
         super().__init__((math.prod(grid), *series[0].shape[1:]), series[0].dtype, *series)
-        self._grid, self.chunk = grid, grid[2] * max(each.chunk for each in series)
+        self._grid = grid
+        self.chunk = grid[2] * max(each.chunk for each in series)
 
     block_size, blocks = Source.block_size, Source.blocks
 

@@ -61,7 +61,8 @@ def draw_sketch(stack: Stack, mean: NDArray[np.float64], unit: float) -> Floats:
         return np.empty((0, *mean.shape), np.float32)
     together = max(2, -(-len(stack) // (most // 2)))
     runs = spans(len(stack), together * max(1, stack.source.block_size() // together))
-    sketch, count = np.empty((2 * -(-len(stack) // together), *mean.shape), np.float32), 0
+    sketch = np.empty((2 * -(-len(stack) // together), *mean.shape), np.float32)
+    count = 0
     task = partial(_sums, mean, unit, together)
     with stack.executor.map(task, stack.source, runs, READERS) as parts:
         for part in parts:

@@ -38,7 +38,8 @@ def _quietest(lines: list[Line]) -> Line:
 def _lines(stack: Stack) -> list[Line]:
     measured, lines = Measured.of(stack, sketched=False), []
     for index, centre in enumerate(measured.colours.centre.tolist()):
-        component, unit = measured.component(index), measured.colours.unit
+        component = measured.component(index)
+        unit = measured.colours.unit
         if noise := component.noise():
             variance = noise.variance * unit * unit
             if noise.by_image:

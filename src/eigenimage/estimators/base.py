@@ -300,7 +300,8 @@ class ImageTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
     def _start(self, X: Any, fit: Callable[[Stack], Basis]) -> Self:
         vars(self).pop("basis_", None)  # a fit that fails leaves no stale basis behind
         self.basis_ = fit(training_stack(self, X, any_axes=self.method == "mpca"))
-        self._fitted_flat, self.n_features_in_ = is_flat(X), self.basis_.mean.size
+        self._fitted_flat = is_flat(X)
+        self.n_features_in_ = self.basis_.mean.size
         if not self.basis_.converged:
             warnings.warn(self.basis_.convergence_warning, ConvergenceWarning, stacklevel=3)
         return self

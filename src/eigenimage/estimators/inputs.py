@@ -55,7 +55,8 @@ def _stack(estimator: Any, X: Any, *, reset: bool, any_axes: bool) -> Stack:
     if issparse(X):
         raise TypeError("Sparse input is not supported: images are dense. Pass X.toarray().")
     rows = None if hasattr(X, "columns") else as_rows(X)
-    shape, image_shape = X.shape if rows is None else rows.shape, estimator.image_shape
+    shape = X.shape if rows is None else rows.shape
+    image_shape = estimator.image_shape
     if image_shape is None and len(shape) < 3 and hasattr(estimator, "_row_shape"):
         image_shape = estimator._row_shape(shape[-1] if shape else 0)
     if image_shape is None or len(shape) > 2:

@@ -62,7 +62,8 @@ def for_recognition(subset: Subset, table: list[Accuracy], features: Accuracy | 
     if not table:
         return []
     raw, *others, tuned = table
-    best, count = recogniser(subset, features, tuned), len(np.unique(subset.tested))
+    best = recogniser(subset, features, tuned)
+    count = len(np.unique(subset.tested))
     against = partial(_against, raw=raw, tested=subset.tested)
     given = [f"{row.method} is {against(row)}." for row in others if not row.setting]
     guess = np.bincount(subset.codes[subset.tested]).max() / len(subset.tested)
@@ -139,7 +140,8 @@ def notes(rebuilt: Subset, named: Subset, protocol: Protocol, seed: int) -> list
 
 def _protocol_notes(subset: Subset, protocol: Protocol) -> list[str]:
     """With what would flatter or depress every figure."""
-    splits, equals = [subset.splits[x] for x in subset.main_splits], first_equals(subset.images)
+    splits = [subset.splits[x] for x in subset.main_splits]
+    equals = first_equals(subset.images)
     copies = sum(np.isin(equals[test], equals[training]).sum() for training, test, _ in splits)
     codes, count = subset.codes, len(subset.tested)
     strangers = count - sum(np.isin(codes[x.test], codes[x.training]).sum() for x in splits)

@@ -196,7 +196,8 @@ def compare(
     _check(ratios, joins, max_images, seed)
     protocol = Protocol(train_first, train_per_label, cv, test is not None, repeats, groups)
     swept, contenders = sorted_out(methods)
-    targets, scope = sorted(set(map(float, ratios)), reverse=True), Scope(swept, [*map(int, joins)])
+    targets = sorted(set(map(float, ratios)), reverse=True)
+    scope = Scope(swept, [*map(int, joins)])
     parts, labels = _with_test(as_images(images), labels, test, test_labels)
     if labels is None and (protocol or contenders):
         raise ValueError("This comparison is of accuracy, which needs labels. Give `--labels`.")

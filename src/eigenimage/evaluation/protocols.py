@@ -82,7 +82,8 @@ class Protocol:
         elif self.cv is not None:
             found = list(self._by_splitter(labels))
         else:
-            rng, codes = np.random.default_rng(seed), np.unique_inverse(labels).inverse_indices
+            rng = np.random.default_rng(seed)
+            codes = np.unique_inverse(labels).inverse_indices
             is_random = self.train_first is None
             shuffle = rng.permutation if is_random else np.arange
             turns = [turns_in_label(codes, shuffle(len(codes))) for _ in range(self.draws)]

@@ -80,7 +80,8 @@ def _contest(
     runs, sizes, prefixes = [], [], []
     for split in tracked(splits, len(splits)):
         run = _run(subset, split, partial(run_nearest, contender.learn))
-        features, (training, test, _) = np.asarray(run.features), subset.splits[split]
+        features = np.asarray(run.features)
+        training, test, _ = subset.splits[split]
         runs.append(run._replace(features=None))
         sizes.append(features[0].size)
         grids = [(1, rank) for rank in ranks if rank < sizes[-1] and contender.is_ordered]

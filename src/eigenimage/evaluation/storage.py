@@ -78,7 +78,9 @@ def _mean_errors(
     subset: Subset, outcomes: Iterable[Outcome]
 ) -> tuple[dict[Setting, Floats], dict[Setting, Floats]]:
     """Each fit's mean squared errors: on the fitted images, and pooled over the folds."""
-    fitted, sums, pixels = {}, dict[Setting, Any](), dict[Setting, int]()
+    fitted = {}
+    sums = dict[Setting, Any]()
+    pixels = dict[Setting, int]()
     for (setting, fold, *_), errors, *_ in outcomes:
         if errors is None:
             continue

@@ -49,7 +49,8 @@ def _sliced_jobs(subset: Subset, ratio: float, scope: Scope) -> list[Job]:
 
 def _glram_jobs(subset: Subset, outcomes: list[Outcome], targets: list[float]) -> list[Job]:
     """GLRAM needs a fit for each size. It refines the eigenimages, so it takes their best sizes."""
-    storage, scores = best_storage(subset, outcomes, targets), Scores(subset, outcomes)
+    storage = best_storage(subset, outcomes, targets)
+    scores = Scores(subset, outcomes)
     to_store = dict.fromkeys(row.setting.ranks for row in storage if row.method == "eigenimage")
     folds = [None, *range(len(subset.folds))]
     return [Job(Setting("glram", ranks), fold) for ranks in to_store for fold in folds] + [

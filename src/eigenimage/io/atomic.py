@@ -129,7 +129,8 @@ def _ending_after_cleanup() -> Iterator[None]:
 
 
 def _refuse_inputs(path: StrPath, target: Path, inputs: Iterable[StrPath]) -> None:
-    itself, around = _identity(target), set(map(_identity, target.parents))
+    itself = _identity(target)
+    around = set(map(_identity, target.parents))
     holders: set[Path] = set()
     for source in map(as_path, inputs):
         identity = _identity(source)

@@ -62,7 +62,8 @@ def _confined(name: str) -> PurePosixPath:
 
 
 def _write_files(folder: Path, stream: Stream, files: list[tuple[str, Pixels]]) -> None:
-    fallback, pixel_size = _fallback_suffix(stream), stream.metadata.pixel_size
+    fallback = _fallback_suffix(stream)
+    pixel_size = stream.metadata.pixel_size
     for name, image in files:
         path = folder / name
         if not path.is_relative_to(folder):  # A drive letter, on Windows.

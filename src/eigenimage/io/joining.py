@@ -20,7 +20,8 @@ from .checks import UnreadableError
 
 class Joined(Source):
     def __init__(self, parts: Sequence[Source]) -> None:
-        self._parts, self._starts = parts, [0, *accumulate(part.shape[0] for part in parts)]
+        self._parts = parts
+        self._starts = [0, *accumulate(part.shape[0] for part in parts)]
         super().__init__((self._starts[-1], *parts[0].shape[1:]), parts[0].dtype)
         self.most_threads = min(part.most_threads for part in parts)
         if all(start % parts[0].chunk == 0 for start in self._starts[:-1]):
@@ -30,7 +31,8 @@ class Joined(Source):
         at = span.start
         while at < span.stop:
             index = bisect_right(self._starts, at) - 1
-            first, stop = self._starts[index], min(span.stop, self._starts[index + 1])
+            first = self._starts[index]
+            stop = min(span.stop, self._starts[index + 1])
             place = out[at - span.start : stop - span.start]
             self._parts[index].fill(place, slice(at - first, stop - first))
             at = stop
@@ -60,7 +62,8 @@ class Picked(Source):
 
 def joined(parts: Mapping[str, Stack], labels: Sequence[str] | None = None) -> Stack:
     """The stacks end to end, by name. `labels` has one for each, for those without their own."""
-    (first_name, first), stacks = next(iter(parts.items())), list(parts.values())
+    first_name, first = next(iter(parts.items()))
+    stacks = list(parts.values())
     for name, part in parts.items():
         if _described(part) != _described(first):
             raise UnreadableError(

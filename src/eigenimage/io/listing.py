@@ -57,7 +57,8 @@ class Folder:
         try:
             if most >= 0:
                 return os.read(descriptor, most)
-            data, status = os.read(descriptor, _SMALL_FILE), os.fstat(descriptor)
+            data = os.read(descriptor, _SMALL_FILE)
+            status = os.fstat(descriptor)
             if len(data) < status.st_size:
                 _check_size(status.st_size)
                 with open(descriptor, "rb", buffering=0, closefd=False) as file:
@@ -132,7 +133,8 @@ def walk(
 def expand(pattern: Path) -> tuple[Path, list[str]]:
     """Return the folder in which a glob starts, and the files that it matches there."""
     plain = list(takewhile(lambda part: not glob.has_magic(part), pattern.parts))
-    root, rest = Path(*plain).absolute(), Path(*pattern.parts[len(plain) :])
+    root = Path(*plain).absolute()
+    rest = Path(*pattern.parts[len(plain) :])
     names: set[str] = set()
     for found in glob.iglob(str(rest), root_dir=root, recursive=True):  # noqa: PTH207
         name, path = found.replace(os.sep, "/").rstrip("/"), root / found

@@ -40,6 +40,7 @@ def _members(path: Path) -> Iterator[tuple[str, int, int, int]]:
             signature, checksum, size, _, name_length, extra = LOCAL_HEADER.unpack(head)
             if signature != SIGNATURE:
                 return
-            name, start = file.read(name_length).decode("latin-1"), file.seek(extra, 1)
+            name = file.read(name_length).decode("latin-1")
+            start = file.seek(extra, 1)
             yield name, start, size, checksum
             file.seek(size, 1)

@@ -22,7 +22,8 @@ def write_features(
     suffix = path.suffix.lower()
     if suffix not in (".npy", ".csv"):
         raise ValueError(f"Features go to a .npy or .csv file, and {path} is neither.")
-    count, width = coefficients.shape[0], math.prod(coefficients.shape[1:])
+    count = coefficients.shape[0]
+    width = math.prod(coefficients.shape[1:])
     inputs = [*inputs, *coefficients.metadata.files]
     with (
         atomic_output(path, overwrite=overwrite, inputs=inputs) as draft,

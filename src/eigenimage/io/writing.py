@@ -93,7 +93,8 @@ def write_blocks(
 ) -> None:
     """Write images that are shaped and described as `like` is."""
     kind, stream = _kind(path), _stream(path, like, dtype, blocks)
-    inputs, replaces = [*inputs, *like.metadata.files], _replaces(kind, stream)
+    inputs = [*inputs, *like.metadata.files]
+    replaces = _replaces(kind, stream)
     with atomic_output(path, overwrite=overwrite, inputs=inputs, replaces=replaces) as draft:
         if kind == "folder":
             write_folder(draft, stream)

@@ -70,7 +70,8 @@ class Subspace(NamedTuple):
         rows = (images - self.mean).reshape(len(images), -1)
         rows *= 1 / self.unit
         amounts = rows @ self.axes.T
-        leading, most = amounts[:, : len(self.sigmas)], explained * self.sigmas
+        leading = amounts[:, : len(self.sigmas)]
+        most = explained * self.sigmas
         unusual = np.abs(leading / self.sigmas).max(axis=1)
         leading.clip(-most, most, out=leading)
         rows -= amounts @ self.axes
@@ -146,7 +147,8 @@ class Detector:
         for fold in folds:
             scores[fold] = Scale.of(measures[~fold]).scores(measures[fold])
         held_out = dict(zip(rows.tolist(), scores.tolist(), strict=True))
-        subspace, threshold = Subspace.of(images, rank, unit), _upper_quantile(scores, rate)
+        subspace = Subspace.of(images, rank, unit)
+        threshold = _upper_quantile(scores, rate)
         return cls(subspace, (by_pixel, by_sum), Scale.of(measures), threshold, held_out)
 
     def scores(self, stack: Stack) -> Floats:

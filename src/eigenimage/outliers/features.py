@@ -47,11 +47,9 @@ def _visit(planes: Floats, ends: NDArray[np.intp], each: Floats, found: Floats) 
     """Add the sums' squares to `each` or, if there is room in `found`, weigh them by it."""
     count, channels, h, w = planes.shape
     room = 2 * (h + LINE) * (w + LINE) + 4 * LINE
-    sums, first, second = (
-        np.zeros(ends[-1], np.float32),
-        np.zeros(room, np.float32),
-        np.zeros(room, np.float32),
-    )
+    sums = np.zeros(ends[-1], np.float32)
+    first = np.zeros(room, np.float32)
+    second = np.zeros(room, np.float32)
     for image in range(count):
         for channel in range(channels):
             plane, own = planes[image, channel], each[channel]
@@ -73,7 +71,8 @@ def _squares(pixels: Floats, width: int, sums: Floats, pairs: Floats) -> None:
     for at in range(size):
         sums[at] = pixels[at]
     for doubling in range(3):
-        reach, smaller = 1 << doubling, sums[doubling * size : (doubling + 1) * size]
+        reach = 1 << doubling
+        smaller = sums[doubling * size : (doubling + 1) * size]
         _add(pairs[:size], smaller, smaller[reach:])
         _add(sums[(doubling + 1) * size :][:size], pairs[:size], pairs[:size][reach * width :])
 
@@ -95,8 +94,10 @@ def _lines(plane: Floats, sums: Floats, old: Floats, new: Floats) -> None:
                 slope = index + 1 - 2 * reach
                 half = int(slope / 2)
                 at = (2 * group * (2 * reach - 1) + half + reach - 1) * size
-                upper, lower = old[at:][:size], old[at + (2 * reach - 1) * size :][:size]
-                out, shift = target[(group * (4 * reach - 1) + index) * size :][:size], slope - half
+                upper = old[at:][:size]
+                lower = old[at + (2 * reach - 1) * size :][:size]
+                out = target[(group * (4 * reach - 1) + index) * size :][:size]
+                shift = slope - half
                 if shift >= 0:
                     _add(out, upper, lower[shift:])
                 else:

@@ -141,7 +141,8 @@ def _by_strangers(
     strangers: Answers, power: float, labels: int, rate: float
 ) -> tuple[float, float, list[tuple[int, int]]]:
     """The limit on the score without the look-alike pairs, and with them; and those pairs."""
-    scores, (own, taken_for, *_) = _scores(strangers.distances, power), strangers
+    scores = _scores(strangers.distances, power)
+    own, taken_for, *_ = strangers
     keys = np.minimum(own, taken_for) * labels + np.maximum(own, taken_for)
     is_usual, pairs = np.ones(len(scores), bool), []
     for _ in range(1 + min(labels // LABELS_A_PAIR, LABELS_A_PAIR)):
@@ -159,8 +160,10 @@ def _by_strangers(
 
 def _by_own_members(members: Answers, labels: int, rate: float) -> Floats:
     """Each label's own limit on the reach, which is tight if its images vary little."""
-    logs, counts = _log(members.reach), np.bincount(members.own, minlength=labels)
-    ordered, starts = np.append(logs[np.lexsort((logs, members.own))], 0), counts.cumsum() - counts
+    logs = _log(members.reach)
+    counts = np.bincount(members.own, minlength=labels)
+    ordered = np.append(logs[np.lexsort((logs, members.own))], 0)
+    starts = counts.cumsum() - counts
     limits = ordered[starts + counts // 2] + OWN_MARGIN + OWN_ERROR / counts.clip(1)
     return np.where(counts >= FEWEST_MEMBERS, limits + math.log(rate / DEFAULT_RATE) / 4, np.inf)
 

@@ -68,7 +68,8 @@ def _edges(grey: NDArray[Any]) -> NDArray[Any]:
     peak = np.abs(grey).max(axis=(1, 2), keepdims=True)
     grey = (grey / np.where(peak, peak, 1)).astype(np.float32)
     grey = np.pad(grey, ((0, 0), (0, 1), (0, 1)), "edge")
-    falling, rising = grey[:, 1:, 1:] - grey[:, :-1, :-1], grey[:, 1:, :-1] - grey[:, :-1, 1:]
+    falling = grey[:, 1:, 1:] - grey[:, :-1, :-1]
+    rising = grey[:, 1:, :-1] - grey[:, :-1, 1:]
     size = np.sqrt(falling**2 + rising**2)
     reach = math.sqrt(h * w) / 16
     contrast = _weights(h, h, reach) @ size @ _weights(w, w, reach).T

@@ -66,14 +66,18 @@ def next_labels(labels: int) -> int:
 
 def turns_in_label(codes: Indices, keys: Floats | Indices) -> Indices:
     """Each image's place among those of its label, in the order of the keys."""
-    sizes, order, turns = np.bincount(codes), np.lexsort((keys, codes)), np.empty_like(codes)
+    sizes = np.bincount(codes)
+    order = np.lexsort((keys, codes))
+    turns = np.empty_like(codes)
     turns[order] = np.arange(len(codes)) - (sizes.cumsum() - sizes)[codes[order]]
     return turns
 
 
 def hold_out(search: Searcher, codes: Indices) -> tuple[Answers, Answers]:
     """The answers for members and for strangers, each from a gallery without it."""
-    rng, labels, sizes = np.random.default_rng(0), int(codes.max()) + 1, np.bincount(codes)
+    rng = np.random.default_rng(0)
+    labels = int(codes.max()) + 1
+    sizes = np.bincount(codes)
     # Two labels in one fold are never compared, so few labels get a fold each.
     folds = max(labels, FEWEST_FOLDS) if labels <= FEW_LABELS else FOLDS
     most = np.clip(labels // folds, PROBES_A_FOLD, ENOUGH_LABELS)

@@ -104,7 +104,8 @@ class Gallery:
         """This gallery with more images, of new labels or known ones. Copies are left out."""
         stack = self._prepared(images)
         labels, names = _labels_and_names(stack, labels)
-        labels, new = joined_labels(self.labels, labels), self.space.describe(stack)
+        labels = joined_labels(self.labels, labels)
+        new = self.space.describe(stack)
         originals, count = self._originals(new), len(self.labels)
         is_new, is_copy = originals < 0, originals >= 0
         pairs = Counter(
@@ -139,7 +140,8 @@ class Gallery:
 
     def renamed(self, old: Any, new: Any) -> Self:
         """This gallery with a label changed, or merged into one that it has."""
-        rows, labels = rows_of(old, self.labels), joined_labels(self.labels, as_labels([new]))
+        rows = rows_of(old, self.labels)
+        labels = joined_labels(self.labels, as_labels([new]))
         return self._holding(self.descriptions, np.where(rows, labels[-1], labels[:-1]), self.names)
 
     def at_rate(self, rate: float) -> Self:
@@ -172,7 +174,8 @@ class Gallery:
         return chain.from_iterable(self._identified(part, k, threshold) for part in parts)
 
     def _identified(self, stack: Stack, k: int, threshold: float | None) -> list[Identification]:
-        probes, labels = self.space.place(self.space.describe(stack)), len(self.counts)
+        probes = self.space.place(self.space.describe(stack))
+        labels = len(self.counts)
         judged = 1 + next_labels(labels) * (threshold is None)
         beyond = np.maximum(probes.outside - self.placed.outside.max(), 0)
         points = stack.executor.place(probes.points)
@@ -208,7 +211,8 @@ class Gallery:
 
     @property
     def look_alikes(self) -> list[tuple[Any, Any]]:
-        labels, pairs = list(self.counts), self.calibration.look_alikes if self.calibration else []
+        labels = list(self.counts)
+        pairs = self.calibration.look_alikes if self.calibration else []
         return [(labels[first], labels[second]) for first, second in pairs]
 
     @property

@@ -171,7 +171,8 @@ class TunedSpace:
     def variation(self, descriptors: Descriptors, codes: Indices) -> float:
         """How much an image's edges differ from the nearest of its label's, over their energy."""
         rows = np.argsort(codes, kind="stable")[:VARIATION_SAMPLE]
-        edges, own = descriptors["fine_edges"][rows].astype(np.float32), codes[rows]
+        edges = descriptors["fine_edges"][rows].astype(np.float32)
+        own = codes[rows]
         edges -= edges.mean(axis=1, keepdims=True)
         energies = np.vecdot(edges, edges)
         gaps = energies[:, None] + energies - 2 * edges @ edges.T

@@ -106,7 +106,8 @@ def _read_refits(box: Container) -> Refits | None:
 
 def _read_gallery(box: Container) -> Gallery:
     meta, space = box.meta, _read_space(box)
-    labels, placed = box["labels"], Placed(box["points"], box["outside"])
+    labels = box["labels"]
+    placed = Placed(box["points"], box["outside"])
     is_tuned = isinstance(space, TunedSpace)
     descriptions = {name: box[name] for name in DESCRIPTORS} if is_tuned else placed._asdict()
     if len(set(map(len, [labels, meta["names"], *placed, *descriptions.values()]))) > 1:

@@ -87,7 +87,8 @@ def _margins(cosines: Floats, codes: Indices) -> tuple[Floats, Indices]:
 
 def _are_twins(cosines: Floats, codes: Indices) -> NDArray[np.bool_]:
     """One person under two labels would favour whatever tells that person's sittings apart."""
-    (margins, nexts), sizes = _margins(cosines, codes), np.bincount(codes)
+    margins, nexts = _margins(cosines, codes)
+    sizes = np.bincount(codes)
     pair = np.where(sizes > 1, np.bincount(codes, margins) / sizes, np.inf).argsort()[:2]
     is_of_pair = np.isin(codes, pair)
     is_mutual = np.isin(nexts[is_of_pair], pair).mean() >= TWINS

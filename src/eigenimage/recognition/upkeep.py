@@ -58,7 +58,8 @@ def spelling_clashes(labels: NDArray[Any]) -> list[str]:
 
 def check_depth(stack: Stack, levels: Floats) -> None:
     """Refuse images on another scale than the enrolled ones, whose mean pixels are `levels`."""
-    typical, brightest = float(np.median(levels)), float(levels.max())
+    typical = float(np.median(levels))
+    brightest = float(levels.max())
     if levels.min() < 0 or not typical or (stack.dtype == np.uint8 and 1 < brightest <= 255):
         return
     some = evenly_spaced(stack, PROBES_MEASURED).reshape(min(len(stack), PROBES_MEASURED), -1)

@@ -33,7 +33,8 @@ class Wccn(NamedTuple):
 
 def fit_wccn(points: Singles, codes: Indices, shrinkage: float) -> Wccn:
     centre = points.mean(axis=0, dtype=np.float64).astype(np.float32)
-    total, within = _scatter(points - centre), _scatter(less_label_means(points, codes))
+    total = _scatter(points - centre)
+    within = _scatter(less_label_means(points, codes))
     scaled = within / ridge(shrinkage, np.trace(within), np.trace(total))
     matrix = np.linalg.inv(np.linalg.cholesky(scaled + np.eye(len(scaled)))).T
     length = anchor(matrix.T @ total @ matrix, len(points))

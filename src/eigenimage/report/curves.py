@@ -65,7 +65,8 @@ def _family(row: Accuracy) -> object:
 
 def _styles(methods: Iterable[str]) -> dict[str, dict[str, Any]]:
     usual = dict(zip(METHODS, zip(_COLOURS, "os^DxP", strict=True), strict=True))
-    others, styles = zip(cycle(_OTHER_COLOURS), cycle("v*<>h")), dict[str, dict[str, Any]]()
+    others = zip(cycle(_OTHER_COLOURS), cycle("v*<>h"))
+    styles = dict[str, dict[str, Any]]()
     for method in methods:
         name = method if len(method) <= LONGEST_NAME else method[: LONGEST_NAME - 1] + "…"
         label = " " + name.replace("$", r"\$")  # Matplotlib hides "_a", and typesets "$a$"

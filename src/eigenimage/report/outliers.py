@@ -14,10 +14,8 @@ BLUR, FULL_COLOUR = 1.0, 6
 
 def outliers_figure(images: Pixels, differences: Pixels, titles: list[str]) -> Figure:
     columns = min(COLUMNS, len(images))
-    rows, height = (
-        -(-len(images) // columns),
-        SIDE * np.clip(images.shape[1] / images.shape[2], 0.3, 2),
-    )
+    rows = -(-len(images) // columns)
+    height = SIDE * np.clip(images.shape[1] / images.shape[2], 0.3, 2)
     figure = new_figure(max(SIDE * columns, 6), (2 * height + 0.5) * rows + 0.4)
     figure.suptitle(
         "Under each image, where it is brighter (red) or darker (blue) than is usual",

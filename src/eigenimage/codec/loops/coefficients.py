@@ -77,10 +77,14 @@ def _level(exact: Numbers) -> int:
 @inlined
 def _expect(subbands: Subbands, subband: int, mean: int) -> None:
     """What the subbands before say of each size. `mean` is the subband's own, in units."""
-    tiles, columns, places = subbands.values.shape[1], subbands.columns, subbands.places
+    tiles = subbands.values.shape[1]
+    columns = subbands.columns
+    places = subbands.places
     expected, activity, parents = subbands.scratch[0], subbands.scratch[1], subbands.scratch[2]
     by_place = subbands.by_place
-    inner, relatives, count = parents[columns:], subbands.relatives[subband], 0
+    inner = parents[columns:]
+    relatives = subbands.relatives[subband]
+    count = 0
     for index in range(4):
         count += relatives[index] >= 0
     inner[:tiles].fill(0 if count else 12 * mean >> UNIT_BITS)
@@ -91,7 +95,9 @@ def _expect(subbands: Subbands, subband: int, mean: int) -> None:
         _add(by_place, inner[start:])
     for at in range(places):
         by_place[at] = 27 * by_place[at] // (tiles // places)
-    left, right, below = parents[columns - 1 :], parents[columns + 1 :], parents[2 * columns :]
+    left = parents[columns - 1 :]
+    right = parents[columns + 1 :]
+    below = parents[2 * columns :]
     for t in range(tiles):
         around = parents[t] + left[t] + right[t] + below[t]
         expected[t] = 68 * inner[t] + 5 * (around + activity[t]) + (mean >> 6)
@@ -103,15 +109,14 @@ def _expect(subbands: Subbands, subband: int, mean: int) -> None:
 
 @inlined
 def _code_subband(coder: Coder, state: State, subbands: Subbands, subband: int) -> State:
-    places, activity, usual = (
-        subbands.places,
-        subbands.scratch[1],
-        subbands.scratch[3][: subbands.places],
-    )
+    places = subbands.places
+    activity = subbands.scratch[1]
+    usual = subbands.scratch[3][: subbands.places]
     usual.fill(0)
     for image in range(subbands.values.shape[1] // places):
         own = slice(image * places, (image + 1) * places)
-        values, expected = subbands.values[subband][own], subbands.scratch[0][own]
+        values = subbands.values[subband][own]
+        expected = subbands.scratch[0][own]
         if image:
             _add_sizes(expected, 246, subbands.values[subband][own.start - places :])
         _add_sizes(expected, 10, usual)
@@ -128,7 +133,10 @@ def _code_image(
     coder: Coder, state: State, exact: Numbers, values: Numbers, expected: Numbers, columns: int
 ) -> State:
     for start in range(0, len(values), RUN):
-        stop, total, group, left = min(start + RUN, len(values)), 0, SIZES, 0
+        stop = min(start + RUN, len(values))
+        total = 0
+        group = SIZES
+        left = 0
         for t in range(np.uint64(start), np.uint64(stop)):
             total += expected[t]
         if start:
@@ -143,7 +151,8 @@ def _code_image(
             _round_run(coder, group, exact, values, expected, columns, start, stop)
         for t in range(start, stop):
             at = np.uint64(t)
-            value, context = values[at], _context(values, expected, t, left, columns)
+            value = values[at]
+            context = _context(values, expected, t, left, columns)
             state, size = code(coder, state, group, context, abs(value))
             state, is_negative = code_bits(coder, state, int(size > 0), int(value < 0))
             if coder.is_decoding:

@@ -40,7 +40,8 @@ def find_token(_: Any, tables: Any, row: Any, unit: Any, height: Any) -> Any:
     def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
         entries = builder.load(_table(context, builder, tables, *values[:2]), align=4)
         starts = builder.add(builder.ashr(entries, _TABLE(FRACTION)), _TABLE(list(range(TOKENS))))
-        units, heights = _spread(builder, values[2]), _spread(builder, values[3], _WIDE)
+        units = _spread(builder, values[2])
+        heights = _spread(builder, values[3], _WIDE)
         starts = builder.mul(builder.zext(starts, _WIDE), builder.zext(units, _WIDE))
         below = builder.icmp_signed("<=", starts, heights)
         count = builder.ctpop(builder.bitcast(below, ir.IntType(TOKENS)))

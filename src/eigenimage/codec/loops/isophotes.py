@@ -24,7 +24,8 @@ def classify(padded: Numbers, truth: Numbers, cells: Numbers, sums: Numbers) -> 
     where `truth` is not NaN, their total, and their squared distances to the nearest neighbour.
     """
     frames, rows, columns = cells.shape
-    gaps, tall = np.empty(columns, np.float32), np.empty(columns + 2 * REACH, np.float32)
+    gaps = np.empty(columns, np.float32)
+    tall = np.empty(columns + 2 * REACH, np.float32)
     for t in range(frames):
         for y in range(rows):
             _classify_row(padded[t, y:], tall, cells[t, y], gaps)

@@ -101,10 +101,8 @@ def _code_frames(
 ) -> State:
     for t in range(MARGIN, len(volume)):
         for y in range(MARGIN, volume.shape[1] - MARGIN):
-            weights, row = (
-                predictor.weights[2 if y == MARGIN else 1 if t == MARGIN else 0],
-                volume[t, y],
-            )
+            weights = predictor.weights[2 if y == MARGIN else 1 if t == MARGIN else 0]
+            row = volume[t, y]
             row[0] = row[1] = volume[t, y - 1, MARGIN]
             work.sums.fill(weights[-1])
             for tap in range(len(TAPS)):
@@ -289,7 +287,9 @@ def _add(sums: Numbers, weight: np.float32, values: Numbers) -> None:
 @inlined
 def _expect(work: Workspace, y: int, is_first: bool) -> None:
     """32 times the size of error to expect, but for what the pixels to the left will add."""
-    far, above, then = work.errors[y - 2], work.errors[y - 1], work.errors[y]
+    far = work.errors[y - 2]
+    above = work.errors[y - 1]
+    then = work.errors[y]
     usual, sizes = work.usual[y], work.sizes
     for x in range(len(sizes)):
         near = 2 * (2 * above[x + 2] + above[x + 1] + above[x + 3] + far[x + 2])

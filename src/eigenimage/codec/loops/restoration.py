@@ -34,7 +34,8 @@ def _pad(synthesis: Numbers, background: Numbers, low: int, high: int, padded: N
         for y in range(padded.shape[1]):
             row, own = padded[t, y], min(max(y - REACH, 0), rows - 1)
             frame = min(max(t - REACH, 0), frames - 1)
-            values, base = synthesis[frame, own], background[frame % len(background), own]
+            values = synthesis[frame, own]
+            base = background[frame % len(background), own]
             for x in range(columns):
                 row[x + REACH] = min(max(np.float64(values[x]) + base[x], low), high)
             for x in range(REACH):
@@ -53,7 +54,8 @@ def restore(
     """Filter a padded volume, and put its exact background in the place of the rounded one."""
     # Rows are taken end to end, margins and all, since long runs are fast.
     _, rows, columns = padded.shape
-    flat, frame = padded.ravel(), np.empty((rows - 2 * REACH, columns), np.int32)
+    flat = padded.ravel()
+    frame = np.empty((rows - 2 * REACH, columns), np.int32)
     sums = frame.ravel()[: -2 * REACH]
     for t in range(len(out)):
         for first in range(0, len(sums), RUN):

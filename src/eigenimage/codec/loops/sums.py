@@ -34,7 +34,9 @@ def _add_rows(
 ) -> None:
     for y in range(top, min(top + BLOCK, len(truth))):
         for measure in range(3):
-            every, dim, own = sums[0, measure], sums[1, measure], by_pixel[measure, y]
+            every = sums[0, measure]
+            dim = sums[1, measure]
+            own = by_pixel[measure, y]
             true, got, part = truth[y], decoded[y], is_dim[y]
             for x in range(len(every)):
                 term = (
@@ -67,7 +69,9 @@ def spread(
     """Share each cell's amount among its members: by their light, or evenly if it is larger."""
     frames, rows, columns, channels = pixels.shape
     flat, total = pixels.ravel(), amounts.ravel()
-    places, owners, count = np.empty(flat.size, np.int32), np.empty(flat.size, np.int32), 0
+    places = np.empty(flat.size, np.int32)
+    owners = np.empty(flat.size, np.int32)
+    count = 0
     light, counts, carried = np.zeros(total.size), np.zeros(total.size), np.zeros(total.size)
     across = np.array(
         [x // cell[2] * channels + c for x in range(columns) for c in range(channels)]

@@ -49,7 +49,8 @@ class Coder(NamedTuple):
 
 def encoder(groups: int, count: int) -> Coder:
     """With so many tables for each class, and room for so many numbers."""
-    words, bits = np.empty(count + 1, np.int32), np.empty(2 * count + 2, np.uint32)
+    words = np.empty(count + 1, np.int32)
+    bits = np.empty(2 * count + 2, np.uint32)
     bits[0] = 0
     return Coder(False, np.tile(_first_tables(), (groups, 1)), words, bits)
 
@@ -69,7 +70,8 @@ def decoder(groups: int, cursor: Cursor) -> tuple[Coder, State]:
         raise ValueError("its code is not in whole words")
     # There is room to read past the end, which `finish` then finds out.
     code += bytes(6)
-    height, words = int.from_bytes(code[:6]), np.frombuffer(code[6:], ">u2").astype(np.int32)
+    height = int.from_bytes(code[:6])
+    words = np.frombuffer(code[6:], ">u2").astype(np.int32)
     bits = np.frombuffer(plain + bytes(8 + -len(plain) % 4), "<u4").astype(np.uint32)
     return Coder(True, np.tile(_first_tables(), (groups, 1)), words, bits), (height, *START[1:])
 
@@ -113,7 +115,8 @@ def code(coder: Coder, state: State, group: int, context: int, number: int) -> t
     else:
         token = TOKEN_OF[np.uint64(min((number - 1 >> SHIFTS[np.uint64(context)]) + 1, STARTS[-1]))]
     start, frequency = _span(coder.tables, row, token)
-    low, width = low - unit * start if coder.is_decoding else low + unit * start, unit * frequency
+    low = low - unit * start if coder.is_decoding else low + unit * start
+    width = unit * frequency
     # Without branches, since none of these could be predicted.
     is_narrow = width < NARROWEST
     widen = 16 * is_narrow
@@ -126,10 +129,8 @@ def code(coder: Coder, state: State, group: int, context: int, number: int) -> t
     width, word = width << widen, word + is_narrow
     uses = coder.tables[np.uint64(row), 0]
     learn_token(coder.tables, row, token, bit_length(uses) - 1, uses + (uses < MOST_USES))
-    least, length = (
-        LEAST[np.uint64(context), np.uint64(token)],
-        LENGTH[np.uint64(context), np.uint64(token)],
-    )
+    least = LEAST[np.uint64(context), np.uint64(token)]
+    length = LENGTH[np.uint64(context), np.uint64(token)]
     if token == TOKENS - 1:
         bit, length = _plain(coder, bit, LENGTH_BITS, bit_length(number - least))
     bit, rest = _plain(coder, bit, length, number - least)
@@ -141,7 +142,8 @@ def saving(coder: Coder, group: int, context: int, number: int) -> float:
     """About the bits that `code` would save on a number that is 1 less."""
     row = group * CLASSES + context
     token = min(max(number, 1), 8)
-    less, own = _span(coder.tables, row, token - 1)[1], _span(coder.tables, row, token)[1]
+    less = _span(coder.tables, row, token - 1)[1]
+    own = _span(coder.tables, row, token)[1]
     # A float's bits are about its logarithm.
     logs = np.float32(less).view(np.int32) - np.float32(own).view(np.int32)
     return float(logs * ((SHIFTS[np.uint64(context)] == 0) & (number < 8)) / 2**23)

@@ -73,14 +73,18 @@ def _project(
     pixels: Any, mean: Any, left: Any, right: Any, band: Any, half: Any, whole: Any, out: Any
 ) -> None:
     count, channels, p, q = out.shape
-    w, flat_band, corner = band.shape[1], band.reshape(-1), (np.intp(0), np.intp(0))
+    w = band.shape[1]
+    flat_band = band.reshape(-1)
+    corner = (np.intp(0), np.intp(0))
     for image in range(count):
         for channel in range(channels):
             half[:] = 0
             whole[:] = 0
             for start in range(0, pixels.shape[2], band.size):
                 values = pixels[image, channel, start : start + band.size]
-                means, top, rows = mean[channel, start:], start // w, len(values) // w
+                means = mean[channel, start:]
+                top = start // w
+                rows = len(values) // w
                 for i in range(len(values)):
                     flat_band[i] = values[i] - means[i]
                 if len(left):
@@ -110,7 +114,8 @@ def _restore(
                 band[:] = 0
                 _add_product(left_t, (np.intp(0), top), rows, half, p, band)
                 for y in range(rows):
-                    means, target = mean[channel, (top + y) * w :], out[image, channel, top + y]
+                    means = mean[channel, (top + y) * w :]
+                    target = out[image, channel, top + y]
                     for x in range(w):
                         target[x] = band[y, x] + means[x]
 

@@ -77,7 +77,8 @@ def gram(rows: NDArray[np.uint8], threads: int) -> Floats:
     count, length = rows.shape
 
     def add(share: slice) -> Floats:
-        scatter, panel = _scatter(count), _panels(1, rounded_up(count), np.int32)[0]
+        scatter = _scatter(count)
+        panel = _panels(1, rounded_up(count), np.int32)[0]
         lanes = aligned_zeros((count + LANES, 4 * DEPTH + LANES), np.int32)
         pixels = lanes.view(np.int16)[:count]
         for span in spans(share.stop - share.start, pixels.shape[1]):
@@ -180,7 +181,8 @@ def _centre_pairs(
     up, down = (1 << shift) >> 1, ((1 << shift) - 1) >> 1  # ties go both ways, so there is no bias
     for plane in range(pairs * channels):
         pair, channel = divmod(plane, channels)
-        first, second = pixels[2 * pair, channel], pixels[min(2 * pair + 1, count - 1), channel]
+        first = pixels[2 * pair, channel]
+        second = pixels[min(2 * pair + 1, count - 1), channel]
         has_second, target = 2 * pair + 1 < count, lanes[plane * size :]
         for i in range(size):
             a = np.int32(first[i] - origin[channel, i])

@@ -138,7 +138,8 @@ class _Place:
     """A position in an array, from which rows go down and lanes go along its last two axes."""
 
     def __init__(self, context: Any, builder: Any, kind: Any, array: Any, index: Any) -> None:
-        self._builder, self._alignment = builder, kind.dtype.bitwidth // 8
+        self._builder = builder
+        self._alignment = kind.dtype.bitwidth // 8
         self._vector = ir.VectorType(context.get_data_type(kind.dtype), LANES)
         array = context.make_array(kind)(context, builder, array)
         *outer, first_row, first_lane = cgutils.unpack_tuple(builder, index)

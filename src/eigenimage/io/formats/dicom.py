@@ -90,7 +90,8 @@ class _Frames(Source):
     """The frames of one file, each rescaled."""
 
     def __init__(self, path: Path, frames: list[_Frame], dtype: np.dtype[Any]) -> None:
-        self._path, self._rescales = path, [frame.rescale for frame in frames]
+        self._path = path
+        self._rescales = [frame.rescale for frame in frames]
         self._has_palette = frames[0].get("PhotometricInterpretation") == "PALETTE COLOR"
         super().__init__((len(frames), *_image_shape(frames[0])), dtype)
 
@@ -201,7 +202,8 @@ def _ordered(frames: list[_Frame]) -> tuple[list[int], tuple[Axis, ...]]:
     counts = Counter(depths)
     if len(set(counts.values())) > 1:
         return order, ()
-    places, grid = sorted(float(x or 0) for x in counts), np.reshape(order, (len(counts), -1)).T
+    places = sorted(float(x or 0) for x in counts)
+    grid = np.reshape(order, (len(counts), -1)).T
     interval = float(frames[0].get("FrameTime", 0)) / 1000 or None
     axes = Axis("t", len(grid), interval), Axis("z", len(places), even_step(places), places[0])
     return grid.ravel().tolist(), tuple(axis for axis in axes if axis.size > 1)
@@ -218,13 +220,17 @@ def _dtype(frames: list[_Frame]) -> np.dtype[Any]:
     """The narrowest that holds every rescaled value."""
     kinds, ends = set(), []
     for frame in frames:
-        bits, is_signed = max(8, frame.get("BitsAllocated")), frame.get("PixelRepresentation")
+        bits = max(8, frame.get("BitsAllocated"))
+        is_signed = frame.get("PixelRepresentation")
         if frame.get("PhotometricInterpretation") == "PALETTE COLOR":
-            bits, is_signed = frame.get("RedPaletteColorLookupTableDescriptor")[2], 0
+            bits = frame.get("RedPaletteColorLookupTableDescriptor")[2]
+            is_signed = 0
         kinds.add(np.dtype(f"{'f' if is_signed is None else 'ui'[is_signed]}{bits // 8}"))
-        size, (slope, intercept) = 2 ** frame.get("BitsStored", bits), frame.rescale
+        size = 2 ** frame.get("BitsStored", bits)
+        slope, intercept = frame.rescale
         ends += [slope * (end - size // 2 * bool(is_signed)) + intercept for end in (0, size - 1)]
-    stored, rescales = np.result_type(*kinds), {frame.rescale for frame in frames}
+    stored = np.result_type(*kinds)
+    rescales = {frame.rescale for frame in frames}
     if rescales == {(1, 0)}:
         return stored
     if stored.kind == "f" or not all(x.is_integer() for pair in rescales for x in pair):

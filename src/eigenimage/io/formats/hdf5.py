@@ -48,7 +48,8 @@ def open_stack(path: Path, hints: Hints) -> Stack:
         if parts and hints.key is None:
             return joined({name: _open(path, name, found[name], hints) for name in parts})
         name = choose_images(shapes, hints.key)
-        stack, labels = _open(path, name, found[name], hints), choose_labels(shapes, name)
+        stack = _open(path, name, found[name], hints)
+        labels = choose_labels(shapes, name)
         return labelled(stack, load(found[labels]) if labels and stack.labels is None else None)
 
 

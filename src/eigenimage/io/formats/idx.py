@@ -41,7 +41,8 @@ def _open_array(path: Path) -> Pixels | RawArray:
             raise ValueError(
                 "it is gzipped, which only IDX, MRC and NIfTI files may be. Unpack it first."
             )
-        shape, dtype = struct.unpack(f">{axes}I", file.read(4 * axes)), np.dtype(_DTYPES[code])
+        shape = struct.unpack(f">{axes}I", file.read(4 * axes))
+        dtype = np.dtype(_DTYPES[code])
         if not packed:
             return RawArray(path, file.tell(), shape, dtype)
         size = math.prod(shape) * dtype.itemsize

@@ -125,12 +125,18 @@ def _axes(images: Stored, count: int | None, image_shape: tuple[int, int] | None
     if len(shape) == 2:
         pixels = math.prod(image_shape) if image_shape else None
         fits = [size == pixels if pixels else is_square(size) for size in shape]
-        first, last, first_fits, last_fits = "nwh", "whn", fits[1], fits[0]
+        first = "nwh"
+        last = "whn"
+        first_fits = fits[1]
+        last_fits = fits[0]
     elif len(shape) == 3:
         fits = [side == tuple(image_shape or side[::-1]) for side in (shape[1:], shape[:2])]
         first, last, (first_fits, last_fits) = "nhw", "hwn", fits
     elif len(shape) == 4:
-        first, last, first_fits, last_fits = "nhwc", "hwcn", shape[3] <= 4, shape[2] <= 4
+        first = "nhwc"
+        last = "hwcn"
+        first_fits = shape[3] <= 4
+        last_fits = shape[2] <= 4
     else:
         raise ValueError(f"an array shaped {shape} is no stack, unless --axes says how to read it.")
     if (shape[0] == count) != (shape[-1] == count):

@@ -40,10 +40,8 @@ def open_stack(path: Path, hints: Hints) -> Stack:
         group, depth = int(header["ispg"]), int(header["mz"])
         if group > _VOLUME_STACK and 0 < depth < shape[0] and not (shape[0] % depth or hints.axes):
             shape = shape[0] // depth, depth, *shape[1:]
-        start, size = (
-            HEADER_DTYPE.itemsize + int(header["nsymbt"]),
-            math.prod(shape) * dtype.itemsize,
-        )
+        start = HEADER_DTYPE.itemsize + int(header["nsymbt"])
+        size = math.prod(shape) * dtype.itemsize
         pixels: Stored
         if is_packed:
             check_loadable(start + size)
@@ -157,7 +155,11 @@ def _header(stream: Stream, dtype: np.dtype[Any], summaries: Pixels, suffix: str
     sides = x, y, depths
     header.cella = tuple(ANGSTROMS * (axis.step or 0) * header[f"m{axis.name}"] for axis in sides)
     header.origin = tuple(ANGSTROMS * (axis.origin or 0) for axis in sides)
-    header.dmin, header.dmax, header.dmean = lows.min(), highs.max(), mean
+    header.dmin = lows.min()
+    header.dmax = highs.max()
+    header.dmean = mean
     header.rms = math.sqrt(np.average(variances + (means - mean) ** 2, weights=sizes))
-    header.map, header.machst, header.nversion = b"MAP ", machine_stamp_from_byte_order(), 20141
+    header.map = b"MAP "
+    header.machst = machine_stamp_from_byte_order()
+    header.nversion = 20141
     return header

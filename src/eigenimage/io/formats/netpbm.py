@@ -22,7 +22,8 @@ def decode(data: bytes) -> Pixels:
     kind, width, height, largest, line_end = header.groups()
     shape = (int(height), int(width)) if kind == b"5" else (int(height), int(width), 3)
     check_image(shape)
-    dtype, count = np.dtype("u1" if int(largest) < 256 else ">u2"), math.prod(shape)
+    dtype = np.dtype("u1" if int(largest) < 256 else ">u2")
+    count = math.prod(shape)
     size = count * dtype.itemsize
     surplus = len(data) - header.end() - size
     if surplus < 0:
@@ -67,6 +68,7 @@ def declares_grey(head: bytes) -> bool:
 
 
 def encode(image: Pixels, suffix: str) -> bytes:
-    kind, (height, width) = (5 if image.ndim == 2 else 6), image.shape[:2]
+    kind = 5 if image.ndim == 2 else 6
+    height, width = image.shape[:2]
     header = f"P{kind}\n{width} {height}\n{np.iinfo(image.dtype).max}\n"
     return header.encode() + image.astype(image.dtype.newbyteorder(">")).tobytes()

@@ -19,7 +19,8 @@ def decode(data: bytes) -> Pixels:
         raise ValueError("its header is damaged.") from error
     if picture.mode.startswith("I"):
         raise ValueError("it is a 16-bit animation. Save it as a TIFF.")
-    indexed, count = picture.mode in ("1", "L", "P"), getattr(picture, "n_frames", 1)
+    indexed = picture.mode in ("1", "L", "P")
+    count = getattr(picture, "n_frames", 1)
     check_loadable(count * picture.height * picture.width * 4)
     mode = "L" if picture.mode in ("1", "L") and count == 1 else "RGBA"
     frames = np.stack(

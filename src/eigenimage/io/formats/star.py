@@ -32,7 +32,8 @@ def open_stack(path: Path, hints: Hints) -> Stack:
                 f"it lists particle {number} of {name}, which has {len(stacks[name])}."
             )
     positions = np.array([starts[name] + int(number or 1) - 1 for number, _, name in entries])
-    whole, sizes = joined(stacks), set(columns.get("rlnImagePixelSize", ()))
+    whole = joined(stacks)
+    sizes = set(columns.get("rlnImagePixelSize", ()))
     facts = Metadata(
         labels=columns.get("rlnClassNumber"),
         pixel_size=(float(min(sizes)) / mrc.ANGSTROMS,) * 2

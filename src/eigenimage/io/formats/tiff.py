@@ -62,7 +62,8 @@ def _open(file: Any, hints: Hints) -> Stack:
         # Left to itself, tifffile marks an array of three or four grey frames as one RGB page.
         return arrange(decode_page(series[0]).reshape(series.shape), hints, "nhw")
     else:
-        (pages, files), leading = _pages_of(file, series, hints), _leading(series)
+        pages, files = _pages_of(file, series, hints)
+        leading = _leading(series)
     leading = [(letter, size) for letter, size in leading if size > 1]
     if len(leading) > 1 and not (hints.axes or own) and {*"QI"} & {x for x, _ in leading}:
         raise _unlabelled(leading, len(pages.shape))
@@ -181,7 +182,8 @@ def _pages_of(file: Any, series: Any, hints: Hints) -> tuple[Source, list[Path]]
 
 
 def _unlabelled(leading: list[tuple[str, int]], ndim: int) -> ValueError:
-    image, lengths = "hwc"[: ndim - 1], " × ".join(str(size) for _, size in leading)
+    image = "hwc"[: ndim - 1]
+    lengths = " × ".join(str(size) for _, size in leading)
     one = ",".join(["n", *"0" * (len(leading) - 1), *image])
     return ValueError(
         f"its pages lie along {lengths} axes that it does not name. Pass --axes "

@@ -47,7 +47,8 @@ def _of_tags(file: Any) -> dict[str, Dimension]:
     if scan := (file.fei_metadata or {}).get("Scan"):
         sizes = {"Y": scan.get("PixelHeight"), "X": scan.get("PixelWidth")}
         return {letter: Dimension.of(letter, size, unit="m") for letter, size in sizes.items()}
-    unit, across = {2: "inch", 3: "cm"}.get(page.resolutionunit), page.resolution[0]
+    unit = {2: "inch", 3: "cm"}.get(page.resolutionunit)
+    across = page.resolution[0]
     if unit == "inch" and across <= max(SCREEN_DPI):
         return {}
     if unit == "cm" and any(math.isclose(2.54 * across, dpi, rel_tol=0.015) for dpi in SCREEN_DPI):
@@ -59,7 +60,8 @@ def _of_tags(file: Any) -> dict[str, Dimension]:
 
 
 def _of_imagej(file: Any) -> Stated:
-    facts, (across, down) = file.imagej_metadata, file.pages.first.resolution
+    facts = file.imagej_metadata
+    across, down = file.pages.first.resolution
 
     def unit(key: str, default: Any) -> str:
         return codecs.decode(
@@ -92,7 +94,8 @@ def _of_ome(file: Any, series: Any) -> Stated:
     number = 0 if series is None else next(n for n, s in enumerate(file.series) if s is series)
     if number >= len(images):
         return Stated({}, files=files)
-    pixels, first_plane = images[number], images[number].find("{*}Plane")
+    pixels = images[number]
+    first_plane = images[number].find("{*}Plane")
     plane = {} if first_plane is None else first_plane.attrib
 
     def measure(name: str, attributes: Any, key: str) -> float | None:

@@ -96,7 +96,8 @@ class Style:
     def _levels(self, images: Pixels) -> Pixels:
         white = 2**self.bits - 1
         if self.bits < 8:  # Spread over 0..255, as in PNG.
-            images, white = (images.astype(np.uint16) * 255 // white).astype(np.uint8), 255
+            images = (images.astype(np.uint16) * 255 // white).astype(np.uint8)
+            white = 255
         return white - images if self.inverted else images
 
     def blank(self) -> Pixels:
@@ -239,7 +240,8 @@ def _scan(path: Path, pages: Iterable[Any], preparation: Preparation) -> Source:
         if raw:
             return RawPages(path, first, starts)
         return CodedPages(path, first, tags[0], np.reshape(segments, (len(tags), -1, 2)))
-    shape, dtype = preparation.shape_of(first.blank().shape), first.blank().dtype
+    shape = preparation.shape_of(first.blank().shape)
+    dtype = first.blank().dtype
     for style, number in styles.items():
         other = style.blank()
         if preparation.shape_of(other.shape) != shape or other.dtype != dtype:

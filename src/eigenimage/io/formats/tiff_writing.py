@@ -24,11 +24,9 @@ CLASSIC_BYTES = 2**32 - 2**28
 def write(path: Path, stream: Stream) -> None:
     if stream.shape[2] == 1:  # tifffile would drop that axis, and join the images.
         raise ValueError("Images one pixel wide cannot go into a TIFF stack. Write a .npy.")
-    is_ome, (count, h, w), channels = (
-        ".ome." in path.name.lower(),
-        stream.shape[:3],
-        stream.shape[3:],
-    )
+    is_ome = ".ome." in path.name.lower()
+    count, h, w = stream.shape[:3]
+    channels = stream.shape[3:]
     dtype = _stored_dtype(stream.dtype, is_ome)
     # ImageJ opens a stack of interleaved samples only if they are 8-bit RGB.
     is_rgb = channels == (3,) and dtype == np.uint8 and stream.metadata.rgb is not False

@@ -100,7 +100,8 @@ class Video(Source):
         stamps, is_key = np.array(index, float).T
         self._stamps, self._keys = None, np.zeros(1, int)
         if is_stamped and np.all(np.diff(stamps) > 0) and np.isfinite(stamps[0]):
-            self._stamps, self._keys = stamps, np.union1d(0, np.flatnonzero(is_key))
+            self._stamps = stamps
+            self._keys = np.union1d(0, np.flatnonzero(is_key))
         self._path, self._decoders = path, _IdleDecoders()
         super().__init__((len(index), *image.shape), image.dtype)
 
@@ -126,7 +127,8 @@ class Video(Source):
 
 def _pixels(frame: Any) -> Pixels:
     """The values at their own depth, turned and mirrored as a player shows them."""
-    bits, is_grey = frame.format.components[0].bits, "gray" in frame.format.name
+    bits = frame.format.components[0].bits
+    is_grey = "gray" in frame.format.name
     if bits == 32:
         image: Pixels = frame.to_ndarray()
     elif bits > 8:  # FFmpeg fills 16 bits by shifting, which is undone

@@ -148,7 +148,8 @@ def replaces(name: str) -> bool:
 
 def write(path: Path, stream: Stream) -> None:
     is_ome = path.name.lower().endswith(".ome.zarr")
-    grid, channels = stream.grid, [Axis("c", size) for size in stream.shape[3:]]
+    grid = stream.grid
+    channels = [Axis("c", size) for size in stream.shape[3:]]
     axes, notes = stream.array_axes, stream.array_notes
     if is_ome:
         grid = times, depths = stream.times_and_depths
@@ -157,13 +158,15 @@ def write(path: Path, stream: Stream) -> None:
     # A chunk holds images that lie next to each other in the stack.
     room, chunks = images_in(_CHUNK_VALUES, stream.shape), {}
     for axis in reversed(grid):
-        chunks[axis], room = min(axis.size, room), max(1, room // axis.size)
+        chunks[axis] = min(axis.size, room)
+        room = max(1, room // axis.size)
     # Zarr writes on threads of its own, and would go on after Ctrl-C unless it is waited for.
     with ThreadPoolExecutor(1) as writer:
         array = writer.submit(_create, path, stream, axes, chunks, notes, is_ome).result()
         for box, images in stream.in_boxes(grid):
             if is_ome and channels:
-                box, images = (box[0], slice(None), box[1]), np.moveaxis(images, 4, 1)
+                box = (box[0], slice(None), box[1])
+                images = np.moveaxis(images, 4, 1)
             writer.submit(array.__setitem__, box, images).result()
 
 
