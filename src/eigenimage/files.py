@@ -9,14 +9,14 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from .core.blocks import prepare
-from .core.door import as_stack
+from .core.conversion import as_stack
 from .core.preparation import Preparation
 from .core.stack import Stack
 from .io.checks import blame
-from .io.hints import Hints
 from .io.joining import joined, with_frames
 from .io.listing import Folder, natural_order
 from .io.masks import masked
+from .io.options import ReadOptions
 from .io.paths import StrPath, as_path
 from .io.reading import open_many, open_stack
 
@@ -88,10 +88,12 @@ def read_stack(
         raise ValueError(f"frames takes a range such as slice(0, 500), not {frames!r}.")
     if sum(each is not None for each in (labels, label_level, label_pattern)) > 1:
         raise ValueError("Take the labels from one of a file, a folder level and a pattern.")
-    hints = Hints(key, axes, image_shape, sparse, Preparation(resize, grey))
+    options = ReadOptions(key, axes, image_shape, sparse, Preparation(resize, grey))
     path = [path] if hasattr(path, "shape") else path  # one array is one part, not a list of them
-    stack = _open(path, hints) if isinstance(path, str | os.PathLike) else _open_all(path, hints)
-    stack = prepare(stack, hints.preparation).annotated(preparation=hints.preparation)
+    stack = (
+        _open(path, options) if isinstance(path, str | os.PathLike) else _open_all(path, options)
+    )
+    stack = prepare(stack, options.preparation).annotated(preparation=options.preparation)
     if labels is not None:
         from .io.labels import read_labels
 
@@ -126,9 +128,9 @@ def _starts_compressed(path: StrPath) -> bool:
     return first_member(as_path(path)) == "compressed"
 
 
-def _open(path: StrPath, hints: Hints) -> Stack:
+def _open(path: StrPath, options: ReadOptions) -> Stack:
     if not is_ours(path):
-        return open_stack(path, hints)
+        return open_stack(path, options)
     from .io.container import Container
 
     if not _starts_compressed(path):
@@ -140,19 +142,19 @@ def _open(path: StrPath, hints: Hints) -> Stack:
     return open_compressed(path)
 
 
-def _open_all(parts: Sequence[Any], hints: Hints) -> Stack:
+def _open_all(parts: Sequence[Any], options: ReadOptions) -> Stack:
     if not len(parts):
         raise ValueError("The list of files is empty.")
     if not all(isinstance(part, str | os.PathLike) for part in parts):
         if not any(isinstance(part, str | os.PathLike) for part in parts):
-            hints.refuse_array_options()
+            options.refuse_array_options()
         stacks = (
-            _open(p, hints) if isinstance(p, str | os.PathLike) else as_stack(p) for p in parts
+            _open(p, options) if isinstance(p, str | os.PathLike) else as_stack(p) for p in parts
         )
         return joined({f"Part {index}": stack for index, stack in enumerate(stacks)})
     paths = [as_path(part).absolute() for part in parts]
     if len(paths) == 1:
-        return _open(parts[0], hints)
+        return _open(parts[0], options)
     if len(set(paths)) < len(paths):
         raise ValueError(f"{next(p for p in paths if paths.count(p) > 1)} is in the list twice.")
     # A shell or `glob` lists run_10 before run_2. Other lists are in the order that was meant.
@@ -161,5 +163,5 @@ def _open_all(parts: Sequence[Any], hints: Hints) -> Stack:
     if all(path.is_file() and not is_ours(path) for path in paths):
         root = Path(os.path.commonpath([path.parent for path in paths]))
         with blame(root):
-            return open_many(Folder(root), [p.relative_to(root).as_posix() for p in paths], hints)
-    return joined({str(p): prepare(_open(p, hints), hints.preparation) for p in paths})
+            return open_many(Folder(root), [p.relative_to(root).as_posix() for p in paths], options)
+    return joined({str(p): prepare(_open(p, options), options.preparation) for p in paths})

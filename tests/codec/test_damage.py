@@ -9,7 +9,7 @@ from codec.made_up import bytes_scene, contents, forge
 
 from eigenimage import compress, decompress, read_stack
 from eigenimage.codec.streams import pack_counted, pack_numbers
-from eigenimage.core.door import as_stack
+from eigenimage.core.conversion import as_stack
 
 SOUND = Path(__file__).with_name("version1.eig")
 STORED = sorted(SOUND.parent.glob("version*.eig"))

@@ -8,7 +8,7 @@ from codec.made_up import bytes_scene, true_psnr
 
 from eigenimage import compress, decompress, read_stack, write_stack
 from eigenimage.codec import passes
-from eigenimage.core.door import as_stack
+from eigenimage.core.conversion import as_stack
 from eigenimage.io.container import Container
 
 IMAGES = bytes_scene()

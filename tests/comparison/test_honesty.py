@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from eigenimage import psnr
-from eigenimage.core.door import as_stack
+from eigenimage.core.conversion import as_stack
 from eigenimage.evaluation.comparison import compare
 from eigenimage.evaluation.subset import draw_subsets
 

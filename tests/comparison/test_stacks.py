@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from eigenimage.core.door import as_stack
+from eigenimage.core.conversion import as_stack
 from eigenimage.evaluation.comparison import compare
 from eigenimage.evaluation.subset import draw_subsets
 from eigenimage.report.comparison import write_report

@@ -17,7 +17,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from eigenimage import Stack, read_stack
 from eigenimage.core.blocks import prepare
-from eigenimage.core.door import as_stack
+from eigenimage.core.conversion import as_stack
 from eigenimage.core.preparation import Preparation
 from eigenimage.core.sources import Source
 from eigenimage.io.writing import write_stack

@@ -15,7 +15,7 @@ from PIL import Image
 
 from eigenimage import read_stack
 from eigenimage.core.blocks import derive
-from eigenimage.core.door import as_stack
+from eigenimage.core.conversion import as_stack
 from eigenimage.core.threads import single_blas_thread
 from eigenimage.io.container import write_container
 from eigenimage.io.formats import tiff_writing

@@ -15,7 +15,7 @@ from eigenimage import Eigenimage
 
 FIT = """
 import numpy as np
-from eigenimage.core.door import as_stack
+from eigenimage.core.conversion import as_stack
 from eigenimage.core.moments import moments
 images = np.random.default_rng(0).integers(0, 256, (100, 64, 64), "u1")
 assert np.isclose(moments(as_stack(images)).energy, images.var(axis=0).sum() * 100)

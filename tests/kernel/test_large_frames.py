@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from eigenimage import Eigenimage
-from eigenimage.core import partial
+from eigenimage.core import partial_eigh
 from eigenimage.core.spectrum import leading
 
 
@@ -80,5 +80,5 @@ def test_an_eigenvalue_that_the_iteration_misses_is_noticed(monkeypatch):
         (values[every_other] / values.sum()).astype("f4"),
         np.eye(400, dtype="f4")[:, every_other],
     )
-    monkeypatch.setattr(partial, "eigsh", lambda *_, **__: missed)
+    monkeypatch.setattr(partial_eigh, "eigsh", lambda *_, **__: missed)
     assert_allclose(leading(np.diag(values), 10, np.float32).values, values[:10])

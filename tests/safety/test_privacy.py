@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.decomposition import PCA
 
 from eigenimage import Eigenfaces, Eigenimage, Fisherfaces, Recognizer, load, psnr
-from eigenimage.core.door import as_stack
+from eigenimage.core.conversion import as_stack
 
 IMAGES = images(51, 24, 20, dtype="uint8")
 LABELS = np.r_[np.arange(50) % 10, 99]

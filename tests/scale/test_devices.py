@@ -10,7 +10,7 @@ from sklearn.base import clone
 from eigenimage import Eigenfaces, Eigenimage, Recognizer, TwoStage, psnr
 from eigenimage.core import principal
 from eigenimage.core.arrays import to_host
-from eigenimage.core.door import as_stack
+from eigenimage.core.conversion import as_stack
 from eigenimage.core.moments import moments
 
 

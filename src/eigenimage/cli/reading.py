@@ -123,7 +123,7 @@ def frame_range(text: str | None) -> slice | None:
 def placed(stack: "Stack", scheduler: str | None, device: str | None = None) -> Iterator["Stack"]:
     """The stack with the executor that the user wants: threads, a device or a cluster."""
     if scheduler is None:
-        from ..core.door import on_device
+        from ..core.conversion import on_device
 
         yield stack if device is None else on_device(stack, device)
         return

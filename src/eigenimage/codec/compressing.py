@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from ..core.blocks import held_if_small, on_host
-from ..core.door import as_stack
+from ..core.blocks import loaded_if_small, on_host
+from ..core.conversion import as_stack
 from ..core.quality import fixed_range
 from ..core.sizes import size_text
 from ..core.stack import Stack
@@ -87,7 +87,7 @@ def compress(
     from .writing import Writer
 
     with single_blas_thread():
-        survey = survey_of(on_host(held_if_small(stack)), is_lossy=max_error != 0)
+        survey = survey_of(on_host(loaded_if_small(stack)), is_lossy=max_error != 0)
         peak = data_range or fixed_range(survey.dtype) or survey.span
         writer = Writer(survey, path, overwrite, float(peak))
         if psnr is not None:

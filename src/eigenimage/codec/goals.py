@@ -14,9 +14,9 @@ from .rate_control import RateControl
 from .rate_model import RateModel
 from .result import Compression
 from .sample import MOST_VALUES
-from .scheme import Constraints, Scheme
+from .scheme import SUMS_ONLY, Constraints, Scheme
 from .search import Search
-from .tuning import Tuner
+from .tuning import Design, Tuner
 from .writing import Writer
 
 Judge = Callable[[Tally], float]
@@ -194,26 +194,39 @@ def _to_size(writer: Writer, budget: float) -> Compression:
         _search(writer, tuner, search, estimated, attempt)
     if writer.written:
         return writer.written
+    if all(over > 0 for over in search.tried.values()):
+        smallest = _smallest(writer, tuner)
+        if not fits(result := writer.write(smallest, lambda _: False)):
+            return result
+        search.step = smallest.step
+        _by_writing(writer, tuner, search, attempt)
     steps = [step for step, over in search.tried.items() if over <= 0]
-    return writer.write(tuner.scheme(min(steps)) if steps else _smallest(writer, tuner), fits)
+    return writer.written or writer.write(tuner.scheme(min(steps)))
 
 
 def _smallest(writer: Writer, tuner: Tuner, psnr: float = -math.inf, *steps: float) -> Scheme:
     """Of the schemes with this PSNR. Past some step, keeping the sums costs ever more."""
-    results: dict[float, Compression] = {}
+    results: dict[tuple[float, Design], Compression] = {}
 
-    def cost(step: float) -> tuple[bool, int]:
-        if step not in results:
-            results[step] = writer.write(tuner.scheme(step), lambda _: False)
-        return results[step].psnr < psnr, results[step].bytes
+    def cost(choice: tuple[float, Design]) -> tuple[bool, int]:
+        if choice not in results:
+            results[choice] = writer.write(tuner.scheme(*choice), lambda _: False)
+        return results[choice].psnr < psnr, results[choice].bytes
+
+    def try_finer(step: float) -> None:
+        while step > tuner.finest and cost((step, tuner.design))[1] <= RAGGED * min(
+            (result.bytes for result in results.values() if result.psnr >= psnr), default=math.inf
+        ):
+            step /= 2
 
     steps = steps or (*(share * writer.survey.span for share in COARSE_STEPS), tuner.coarsest)
-    step = min(steps, key=cost)
-    while step > tuner.finest and cost(step)[1] <= RAGGED * min(
-        (result.bytes for result in results.values() if result.psnr >= psnr), default=math.inf
-    ):
-        step /= 2
-    return tuner.scheme(min(results, key=cost))
+    try_finer(min(((step, tuner.design) for step in steps), key=cost)[0])
+    # Tiles that ring less need fewer corrections, which the first choice did not count.
+    step, _ = min(results, key=cost)
+    tuner.choose_design(step, SUMS_ONLY)
+    try_finer(step)
+    step, tuner.design = min(results, key=cost)
+    return tuner.scheme(step)
 
 
 def _excess(size: float, budget: float) -> float:
@@ -230,18 +243,23 @@ def _search(writer: Writer, tuner: Tuner, search: Search, judge: Judge, attempt:
     def on_sample(step: float) -> float:
         return judge(tuner.estimate(tuner.scheme(step)))
 
+    search.run(on_sample, within=1)
+    tuner.choose_design(search.step)
+    # A smaller stack is written in the time that an estimate takes.
+    if math.prod(writer.survey.stack.shape) > MOST_VALUES:
+        _steered(writer, tuner, search, judge, attempt)
+    if not writer.written:
+        _by_writing(writer, tuner, search, attempt)
+
+
+def _by_writing(writer: Writer, tuner: Tuner, search: Search, attempt: Attempt) -> None:
     def on_file(step: float) -> float:
         measure = attempt(tuner.scheme(step), None)
         return search.aim if writer.written else measure
 
-    search.run(on_sample, within=1)
-    tuner.choose_design(search.step)
-    values = math.prod(writer.survey.stack.shape)
-    if values > MOST_VALUES:  # A smaller stack is written in the time that an estimate takes.
-        _steered(writer, tuner, search, judge, attempt)
     # Small stacks have ragged curves, and cheap passes.
-    if not writer.written:
-        search.run(on_file, within=0, tries=min(max(8, 2**24 // values), 30))
+    affordable = 2**24 // math.prod(writer.survey.stack.shape)
+    search.run(on_file, within=0, tries=min(max(8, affordable), 30))
 
 
 def _steered(writer: Writer, tuner: Tuner, search: Search, judge: Judge, attempt: Attempt) -> None:

@@ -21,6 +21,7 @@ ZSTD_LEVEL = 12
 LEAST_REPEATS, MOST_COMPARED = 0.1, 1024
 """Images repeat if this share of the first so many has been seen before."""
 MOST_RANKS = 2**16
+"""So that a rank fits in 16 bits."""
 
 
 def encode(pixels: Numbers, background: Numbers, scheme: Scheme, forms: Collection[int]) -> bytes:

@@ -17,6 +17,7 @@ from .transform import Numbers, Shape
 SIZEABLE, SMALLEST = 2**14, 2**10
 """Values in a region. A smaller one may be off by as much more as chance would make it."""
 BRICK = 16**3
+"""Values in a box that spans frames: a quarter of a sizeable region."""
 TOLERANCE = 0.007
 """Of a sum. It is under 1 %, since users' regions do not line up with ours."""
 WIDE_SHARES = 0.6, 0.1

@@ -12,6 +12,7 @@ from .transform import LONGEST_SIDE, Numbers, even_side
 FEWEST_VALUES, MOST_VALUES, SAMPLE_SHARE = 2**17, 2**18, 1 / 32
 """The sample is this share of the stack, within these limits. Each estimate codes all of it."""
 PATCH_SIDE = 2 * LONGEST_SIDE
+"""So that even the largest tiles have an edge inside a patch."""
 MOST_READ_VALUES = 2**26
 """The most that is read to cut the sample from."""
 RUN_BYTES = 2**24

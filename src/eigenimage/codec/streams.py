@@ -12,6 +12,7 @@ PCO_HEADER = bytes([4, 1])
 # Pco's other modes and deltas would let a bad stream ask for large tables.
 PLAIN_PCO = b"\0"
 LONGEST_PAGE = 2**24
+"""Numbers in one stream: the most that Pco puts in a chunk."""
 
 
 def pack_count(count: int) -> bytes:

@@ -18,6 +18,7 @@ ONE = 2**8
 FINENESS = 2**5
 """Synthesis keeps this many units to a quantiser step."""
 LONGEST_SIDE = 16
+"""Of a tile, as the format limits it."""
 ROWS, COLUMNS, CHANNELS = 1, 2, 3
 
 Numbers = NDArray[Any]

@@ -107,14 +107,14 @@ class Tuner:
         squares, _ = errors(pixels, decoded, None, self.survey.span)
         return Tally(self.count, round(size), scale * float(squares.sum()))
 
-    def choose_design(self, step: float) -> None:
+    def choose_design(self, step: float, constraints: Constraints | None = None) -> None:
         """Change a choice at a time, and keep what lowers the cost in bits and error."""
         slope = np.mean([a + b * self._span for a, b, _ in self._bare.curve] or 1)
         worth = BITS_PER_SQUARED_STEP * (self.survey.span / (step * slope)) ** 2
         costs: dict[Design, float] = {}
 
         def cost(design: Design) -> float:
-            tally = self.estimate(self.scheme(step, design))
+            tally = self.estimate(self.scheme(step, design), constraints)
             return float(8 * tally.bytes + worth * tally.squared_error)
 
         def attempt(*changes: dict[str, Any]) -> None:

@@ -33,10 +33,10 @@ class Writer:
 
     @cached_property
     def notes(self) -> dict[str, Any]:
-        facts, apart = self.survey.stack.metadata, self.survey.apart
+        metadata, apart = self.survey.stack.metadata, self.survey.apart
         if apart is None or len(apart.inputs) == 1:
-            return facts.notes
-        return facts.notes | {"missing": "array" if facts.is_masked_array else "mask"}
+            return metadata.notes
+        return metadata.notes | {"missing": "array" if metadata.is_masked_array else "mask"}
 
     @property
     def pixel_bytes(self) -> int:

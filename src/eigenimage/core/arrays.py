@@ -79,7 +79,7 @@ def to_host(array: Any) -> NDArray[Any]:
     return np.require(np.from_dlpack(array, device="cpu"), requirements="W")  # callers add in place
 
 
-def beside(values: Array, other: A) -> A:
+def cast_like(values: Array, other: A) -> A:
     """The values in the library, on the device and in the dtype of `other`."""
     if not is_device_array(other):
         return cast(A, np.asarray(to_host(values), dtype=other.dtype))
@@ -133,11 +133,11 @@ def centred(block: A, origin: Array, dtype: DTypeLike | None = None) -> A:
         values = cast(A, block.astype(floats, order="C"))
     elif _is_torch(block) and block.dtype != xp.bool:  # cast, permute and subtract in one pass
         values = xp.empty(block.shape, dtype=floats, device=block.device)
-        xp.sub(block, beside(origin, values), out=values)
+        xp.sub(block, cast_like(origin, values), out=values)
         return values
     else:
         values = xp.reshape(xp.astype(xp.reshape(block, (-1,)), floats), block.shape)
-    values -= beside(origin, values)
+    values -= cast_like(origin, values)
     return values
 
 
@@ -149,7 +149,7 @@ def matmul(left: A, right: Array) -> A:
         with full_precision(left.device):
             return left @ right
     if is_device_array(left) and os.environ.get("CUPY_TF32", "0") != "0":  # CuPy's only switch
-        return beside(in_float64(left) @ in_float64(right), left)
+        return cast_like(in_float64(left) @ in_float64(right), left)
     return left @ right
 
 

@@ -104,8 +104,8 @@ def arranged(
     source = Arranged(stored, roles, counting, image_shape, chunks)
 
     def dimension(role: str, kinds: str) -> Dimension:
-        found = stated.get(roles.index(role)) if role in roles else None
-        return found if found and found.name in kinds else Dimension("")
+        known = stated.get(roles.index(role)) if role in roles else None
+        return known if known and known.name in kinds else Dimension("")
 
     grid = [_axis(roles[axis], shape[axis], stated.get(axis, Dimension("n"))) for axis in counting]
     if not re.fullmatch("[npc]*t?z?", "".join(axis.name for axis in grid)):
@@ -114,14 +114,14 @@ def arranged(
     x = dimension("w", "zyx")
     colour = dimension("c", "cs").name
     is_named = colour != "s" and source.shape[3:] == (len(channel_names or ()),)
-    facts: dict[str, Any] = {
+    fields: dict[str, Any] = {
         "axes": () if [(axis.name, axis.step) for axis in grid] == [("n", None)] else grid,
         "pixel_size": (y.step, x.step),
         "origin": (y.origin, x.origin),
         "channel_names": channel_names if is_named else None,
         "rgb": colour == "s" if colour else None,
     }
-    return Stack(source, Metadata(**facts))
+    return Stack(source, Metadata(**fields))
 
 
 def _axis(role: str, size: int, stated: Dimension) -> Axis:

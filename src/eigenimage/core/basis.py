@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import kernel
-from .arrays import Array, Floats, beside, float_dtype
-from .blocks import handed_back, reshaped, with_source
+from .arrays import Array, Floats, cast_like, float_dtype
+from .blocks import as_user_array, reshaped, with_source
 from .completion import completed
-from .door import as_samples
+from .conversion import as_samples
 from .fold import NO_FOLD, Fold
 from .gaps import Gaps, inpainted_about
 from .memory import require_memory
@@ -240,7 +240,7 @@ class Basis:
         if len(stack) == len(given):
             return self._map(Projector.reconstruct, stack, self.mean.shape, lazy)
         volumes = self._map(Projector.reconstruct, stack, self.mean.shape, lazy=True)
-        return handed_back(as_planes(volumes, given.metadata), lazy)
+        return as_user_array(as_planes(volumes, given.metadata), lazy)
 
     @cached_property
     def components(self) -> Floats:
@@ -303,13 +303,17 @@ class Basis:
         sides = duals = self.factors
         stages: list[Stage] = [self.second._projector(like)] if self.second else []
         if self.is_multilinear:
-            rest = {axis: beside(x, like) for axis, x in enumerate(sides[1:], 2) if x is not None}
+            rest = {
+                axis: cast_like(x, like) for axis, x in enumerate(sides[1:], 2) if x is not None
+            }
             stages.append(ModeProducts(self.mean.shape[1:], rest))
             sides = duals = [self.left, None]
         if self.is_discriminant:
             duals = [None if x is None else x @ np.linalg.pinv(x.T @ x) for x in sides]
         if self.whiten:
-            stages.append(Scaling(beside(self.deviations, like), beside(1 / self.deviations, like)))
+            stages.append(
+                Scaling(cast_like(self.deviations, like), cast_like(1 / self.deviations, like))
+            )
         return Projector(self.mean, self.fold, sides, duals, stages, like, compiled)
 
     @property
@@ -342,7 +346,7 @@ class Basis:
         mapped = Mapped(
             source, partial(step, projector), shape, float_dtype(stack), projector.piece
         )
-        return handed_back(with_source(stack, mapped), lazy)
+        return as_user_array(with_source(stack, mapped), lazy)
 
 
 def mode_names(count: int) -> list[str]:
@@ -366,12 +370,12 @@ class _Completer:
 
 
 def _checked(stack: Stack, shape: tuple[int, ...], what: str) -> Stack:
-    found = tuple(stack.shape[1:])
-    if found == (*shape, 1) or (*found, 1) == shape:  # most files drop a single channel's axis
+    given = tuple(stack.shape[1:])
+    if given == (*shape, 1) or (*given, 1) == shape:  # most files drop a single channel's axis
         return reshaped(stack, shape)
-    if found != shape:
+    if given != shape:
         raise ValueError(
-            f"These {what} are {size_text(found)}, "
+            f"These {what} are {size_text(given)}, "
             f"but the model takes {what} of {size_text(shape)}."
         )
     return stack

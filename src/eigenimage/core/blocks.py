@@ -86,8 +86,8 @@ def part_of(stack: Stack, span: slice) -> Stack:
     """A run of the images, for work that needs none of their metadata but the mask."""
     whole = span == slice(0, len(stack))
     mask = stack.metadata.missing
-    facts = Metadata(missing=mask and Run(mask, span))
-    return stack if whole else Stack(Run(stack.source, span), facts, stack.executor)
+    metadata = Metadata(missing=mask and Run(mask, span))
+    return stack if whole else Stack(Run(stack.source, span), metadata, stack.executor)
 
 
 def chosen(stack: Stack, rows: NDArray[np.intp]) -> Stack:
@@ -161,14 +161,14 @@ def load(stack: Stack) -> Array:
     return stack.executor.load(stack.source)
 
 
-def handed_back(stack: Stack, lazy: bool = False) -> Any:
+def as_user_array(stack: Stack, lazy: bool = False) -> Any:
     """A result as the user gets it: the kind of array that came in, or if `lazy` the stack."""
     if stack.source.is_resident and not lazy:
         return load(stack)
     return stack.executor.result(stack.source, stack if lazy else None)
 
 
-def held_if_small(stack: Stack) -> Stack:
+def loaded_if_small(stack: Stack) -> Stack:
     """The stack in memory if it is small, so that it is read or computed only once."""
     if _is_contiguous(stack) or not is_small(stack.shape):
         return stack

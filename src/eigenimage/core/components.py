@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from .arrays import Array, Floats, to_host
 from .basis import Basis
 from .blocks import derive
-from .door import as_rows
+from .conversion import as_rows
 from .metadata import Axis, Metadata
 from .sizes import MOST_CHANNELS
 from .stack import Stack

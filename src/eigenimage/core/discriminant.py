@@ -13,8 +13,8 @@ import numpy as np
 
 from .arrays import Floats, to_host
 from .basis import Basis
-from .blocks import held_if_small, with_channels_joined
-from .door import as_stack
+from .blocks import loaded_if_small, with_channels_joined
+from .conversion import as_stack
 from .fisher import flat_discriminants, unit_discriminants
 from .fold import Fold, mode_product
 from .gram import BOTH_SIDES, scatter_along
@@ -47,13 +47,13 @@ def fisherfaces(
     if isinstance(rule, int):
         most = min(len(labels.sizes) - 1, pixels)
         check_limit((rule,), (most,), f"{len(labels.sizes)} labels and {pixels:,} pixels")
-    joined = held_if_small(with_channels_joined(stack))
+    joined = loaded_if_small(with_channels_joined(stack))
     fold = Fold(stack.shape[1])
     is_exact = len(stack) >= pixels or can_hold(joined, PCA_FIRST, pixels) or len(stack) < PCA_FIRST
     if is_exact and min(len(stack), pixels) <= EXACT_SIDE:
         return for_images_of(stack, flat_discriminants(joined, fold, labels, rule, shrinkage))
     first = eigenfaces(stack, min(max(PCA_FIRST, len(labels.sizes)), len(stack), pixels))
-    scores = held_if_small(as_stack(first.project(stack, lazy=True)))
+    scores = loaded_if_small(as_stack(first.project(stack, lazy=True)))
     second = flat_discriminants(scores, Fold(), labels, rule, shrinkage)
     ratios, weights = second.sides[0]
     mode = Eigenpairs(ratios, signed(first.sides[0].vectors @ weights))
@@ -69,23 +69,23 @@ def two_dlda(
     _check_shrinkage(shrinkage, auto=False)
     if direction not in ("both", "rows", "columns"):
         raise ValueError(f"direction must be 'both', 'rows' or 'columns', got {direction!r}.")
-    labels, stack = Labelling.of(stack), held_if_small(stack)
+    labels, stack = Labelling.of(stack), loaded_if_small(stack)
     modes = {"both": [0, 1], "columns": [0], "rows": [1]}[direction]
     lengths = tuple(stack.shape[mode + 1] for mode in modes)
     if parse(n_components, len(modes), auto=True) == "auto":
         n_components = tuple(min(USUAL_RANK, length) for length in lengths)
     wanted = ranks_for(lengths, n_components)
     first = modes[-1:] if isinstance(wanted, tuple) else modes  # else L is needed for its rank
-    found = moments(stack, tuple(BOTH_SIDES[mode] for mode in first))
-    means = label_means(stack, found.mean, labels)
-    basis = Basis(found.mean, found.count, found.energy, is_discriminant=True)
+    gathered = moments(stack, tuple(BOTH_SIDES[mode] for mode in first))
+    means = label_means(stack, gathered.mean, labels)
+    basis = Basis(gathered.mean, gathered.count, gathered.energy, is_discriminant=True)
 
     def solved(mode: int, total: Floats, means: Floats, rule: Any) -> Eigenpairs:
         between = to_host(scatter_along(means, mode + 1))
         return kept_by(rule, unit_discriminants(total, between, shrinkage))
 
     rules = dict(zip(modes, wanted if isinstance(wanted, tuple) else [wanted] * 2, strict=False))
-    for mode, total in zip(first, found.scatters.values(), strict=True):
+    for mode, total in zip(first, gathered.scatters.values(), strict=True):
         basis = basis.with_mode(mode, solved(mode, total, means, rules[mode]))
         rules[mode] = basis.ranks[-1]
     for mode in modes if direction == "both" else ():  # one sweep of Ye, Janardan and Li's

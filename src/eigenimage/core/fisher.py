@@ -60,10 +60,10 @@ class _Scatters(NamedTuple):
                 seen,
                 lambda x: lines.combined(x) / unit**0.5,
             )
-        found = moments(stack, ("rows",), fold)
-        total = found.scatters["rows"] / (unit := found.energy or 1.0)
-        means = label_means(stack, found.mean, labels).reshape(-1, len(total)).T / unit**0.5
-        return cls(found.mean, found.energy, total, means, means, np.asarray)
+        gathered = moments(stack, ("rows",), fold)
+        total = gathered.scatters["rows"] / (unit := gathered.energy or 1.0)
+        means = label_means(stack, gathered.mean, labels).reshape(-1, len(total)).T / unit**0.5
+        return cls(gathered.mean, gathered.energy, total, means, means, np.asarray)
 
     def oracle_shrinkage(self, within: float, count: int) -> float:
         """Chen, Wiesel, Eldar and Hero's OAS estimate (2010), from trace(S_w) and trace(S_w²)."""
@@ -82,34 +82,38 @@ def flat_discriminants(
     So the eigenproblem has only a row for each label. Each of its eigenvalues is the fraction of a
     direction's scatter that lies between the labels.
     """
-    found = _Scatters.of(stack, fold, labels)
+    scatters = _Scatters.of(stack, fold, labels)
     freedom = labels.degrees_of_freedom
-    within = float(found.total.trace() - np.vdot(found.means, found.seen))
-    with blas_threads_for(found.total.size):
+    within = float(scatters.total.trace() - np.vdot(scatters.means, scatters.seen))
+    with blas_threads_for(scatters.total.size):
         if within < NO_SPREAD:  # then this is PCA of the labels' means
             ridge, unshrunk = 1.0, 1.0
         else:
-            given = found.oracle_shrinkage(within, freedom) if shrinkage == "auto" else shrinkage
+            given = scatters.oracle_shrinkage(within, freedom) if shrinkage == "auto" else shrinkage
             unshrunk = max(1 - float(given), 1e-6)
-            ridge = (1 / unshrunk - 1) * within / found.mean.size
+            ridge = (1 / unshrunk - 1) * within / scatters.mean.size
             ridge = max(ridge, LEAST_RIDGE[float_dtype(stack).name])
-        found.total[np.diag_indices_from(found.total)] += ridge
-        span = np.linalg.solve(found.total, found.means)
-        fractions, turn = leading(found.seen.T @ span, min(len(labels.sizes) - 1, found.mean.size))
+        scatters.total[np.diag_indices_from(scatters.total)] += ridge
+        span = np.linalg.solve(scatters.total, scatters.means)
+        fractions, rotation = leading(
+            scatters.seen.T @ span, min(len(labels.sizes) - 1, scatters.mean.size)
+        )
         fractions = fractions.clip(0, 1 - 1e-12)
-        ratios, turn = kept_by(rule, Eigenpairs(fractions / (1 - fractions) / unshrunk, turn))
+        ratios, rotation = kept_by(
+            rule, Eigenpairs(fractions / (1 - fractions) / unshrunk, rotation)
+        )
         fractions = fractions[: len(ratios)]
-        vectors = found.to_pixels(span @ turn)
+        vectors = scatters.to_pixels(span @ rotation)
         products = vectors.T @ vectors
         inside = np.trace(np.linalg.pinv(products) @ (np.diag(fractions) - ridge * products))
 
-    variances = unshrunk * fractions * (1 - fractions) * found.energy / freedom
+    variances = unshrunk * fractions * (1 - fractions) * scatters.energy / freedom
     squares = products.diagonal() if within < NO_SPREAD else variances
     exists = (fractions > 1e-9 * fractions[0]) & (squares > 0)
     mode = Eigenpairs(ratios, signed(vectors) / np.sqrt(np.where(exists, squares, np.inf)))
-    ratio = explained_ratio(inside * found.energy, found.energy)
-    facts = found.mean, len(stack), found.energy
-    return Basis(*facts, (None, mode), fold, explained_ratio=ratio, is_discriminant=True)
+    ratio = explained_ratio(inside * scatters.energy, scatters.energy)
+    fields = scatters.mean, len(stack), scatters.energy
+    return Basis(*fields, (None, mode), fold, explained_ratio=ratio, is_discriminant=True)
 
 
 def unit_discriminants(total: Floats, between: Floats, shrinkage: float) -> Eigenpairs:
@@ -121,6 +125,6 @@ def unit_discriminants(total: Floats, between: Floats, shrinkage: float) -> Eige
         whitening = np.linalg.inv(
             np.linalg.cholesky((1 - shrinkage) * within + ridge * np.eye(size))
         )
-        ratios, turn = leading(whitening @ (between / unit) @ whitening.T)
-        directions = whitening.T @ turn
+        ratios, rotation = leading(whitening @ (between / unit) @ whitening.T)
+        directions = whitening.T @ rotation
     return Eigenpairs(ratios, signed(directions / np.linalg.norm(directions, axis=0)))

@@ -121,8 +121,8 @@ def _add_groups(total: Array | None, terms: Array) -> Array:
     """Add the terms along their first axis to a running total in float64."""
     if is_device_array(terms):
         wide = in_float64(terms)
-        found = namespace(wide).sum(wide, axis=0)
-        return found if total is None else total + found
+        added = namespace(wide).sum(wide, axis=0)
+        return added if total is None else total + added
     held = to_host(terms)  # added with no copy in float64 between
     if total is None:
         return np.asarray(held.sum(axis=0, dtype=np.float64))

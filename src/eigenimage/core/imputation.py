@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from .basis import Basis
-from .blocks import held_if_small
+from .blocks import loaded_if_small
 from .gaps import inpainted_about
 from .missing import filled
 from .stack import Stack
@@ -28,16 +28,16 @@ def fit_with_gaps(fit: Callable[[Stack], Basis], stack: Stack, earlier: Basis | 
 
     PCA gives no weight to a pixel that is always missing, so it is then PCA of the other pixels.
     """
-    stack = held_if_small(stack)
-    found = summarise(stack, by_pixel=True)
-    unseen = np.broadcast_to(found.counts == 0, stack.shape[1:])
-    mean = found.mean
+    stack = loaded_if_small(stack)
+    summary = summarise(stack, by_pixel=True)
+    unseen = np.broadcast_to(summary.counts == 0, stack.shape[1:])
+    mean = summary.mean
     if earlier:
         unseen = unseen & (False if earlier.unseen is None else earlier.unseen)
         start = replace(earlier, unseen=unseen).completed(stack)
     else:
         start = filled(stack, partial(inpainted_about, mean, unseen))
-        if found.missing > len(stack) * unseen.sum():
+        if summary.missing > len(stack) * unseen.sum():
             start = _warmed_up(fit, stack, start)
     share = -np.inf
     for _ in range(MOST_ROUNDS):

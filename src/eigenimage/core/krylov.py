@@ -8,7 +8,7 @@ import numpy as np
 from .arrays import (
     Array,
     Floats,
-    beside,
+    cast_like,
     centred,
     float_dtype,
     in_float64,
@@ -31,7 +31,7 @@ MOST_PASSES = 12
 """About five are usual. The memory for their blocks is checked beforehand."""
 
 
-class Found(NamedTuple):
+class Solution(NamedTuple):
     mean: Floats
     energy: float
     eigenpairs: Eigenpairs
@@ -44,7 +44,7 @@ def working_bytes(length: int, count: int) -> int:
     return 2 * MOST_PASSES * 8 * length * (count + SPARE)
 
 
-def krylov(stack: Stack, fold: Fold, count: int) -> Found:
+def krylov(stack: Stack, fold: Fold, count: int) -> Solution:
     """The `count` leading eigenvectors of S, the scatter of the stack's folded lines.
 
     Each pass multiplies S by a block of new directions. The answer is the best that the span of
@@ -84,7 +84,7 @@ def krylov(stack: Stack, fold: Fold, count: int) -> Found:
     vectors = sum(earlier @ part for earlier, part in zip(blocks, parts, strict=True))
     mean = origin + from_planes(total[None], origin.ndim == 3)[0] / n
     pairs = Eigenpairs(values, signed(orthonormal(np.asarray(vectors))))
-    return Found(mean, max(0.0, float(energy)), pairs, len(blocks), converged)
+    return Solution(mean, max(0.0, float(energy)), pairs, len(blocks), converged)
 
 
 def _products(stack: Stack, block: Floats, **more: Any) -> list[Floats]:
@@ -100,7 +100,7 @@ def _block_terms(
     planes = centred(to_planes(images), origin)
     lines = xp.reshape(fold.oriented(fold.apply(planes)), (-1, block.shape[0]))
     with np.errstate(over="ignore"):
-        coefficients = matmul(lines, beside(block, lines))
+        coefficients = matmul(lines, cast_like(block, lines))
         if leaves_float32(images, coefficients * coefficients):
             return _block_terms(in_float64(images), block, origin, fold, with_sums)
     terms = [matmul(coefficients.mT, lines).mT]

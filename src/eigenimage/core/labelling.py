@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .arrays import Array, Floats, beside, centred, float_dtype, matmul, namespace, to_host
+from .arrays import Array, Floats, cast_like, centred, float_dtype, matmul, namespace, to_host
 from .blocks import blocks_of
 from .sizes import pieces
 from .sources import Source
@@ -51,10 +51,10 @@ def label_means(stack: Stack, mean: Floats, labels: Labelling) -> Floats:
 def _label_sums(
     codes: NDArray[np.intp], origin: Floats, source: Source, span: slice
 ) -> list[tuple[NDArray[np.intp], Floats]]:
-    block, found = source.read(span), []
+    block, sums = source.read(span), []
     for piece in pieces(block):
         own = codes[span][piece]
         rows: Array = namespace(block).reshape(centred(block[piece, ...], origin), (len(own), -1))
         present = np.unique(own)
-        found.append((present, to_host(matmul(beside(np.equal.outer(present, own), rows), rows))))
-    return found
+        sums.append((present, to_host(matmul(cast_like(np.equal.outer(present, own), rows), rows))))
+    return sums

@@ -9,7 +9,7 @@ from . import kernel
 from .arrays import (
     Array,
     Floats,
-    beside,
+    cast_like,
     centred,
     in_float64,
     is_device_array,
@@ -52,7 +52,7 @@ class CentredLines:
 
         def directions(span: slice) -> Floats:
             values = self._slab(span)
-            return to_host(matmul(beside(weights.T, values), values))
+            return to_host(matmul(cast_like(weights.T, values), values))
 
         slabs = self._slabs(max(64, CACHE_PIXELS // 2 // self._count))
         return np.concat(map_threads(directions, slabs), axis=1, dtype=np.float64).T

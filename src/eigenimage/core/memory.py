@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 NEGLIGIBLE_BYTES = 2**26
+"""A smaller job is not checked, which spares it the import of psutil."""
 OWN_CGROUPS, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 _CGROUP_FILES = {
     "": ("memory.max", "memory.current", "inactive_file"),

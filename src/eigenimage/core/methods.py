@@ -8,8 +8,8 @@ import numpy as np
 
 from .arrays import in_float64
 from .basis import Basis, History
-from .blocks import derive, held_if_small, with_channels_joined
-from .door import as_stack
+from .blocks import derive, loaded_if_small, with_channels_joined
+from .conversion import as_stack
 from .fold import Fold
 from .multilinear import alternate, first_factor, higher_order_svd, separate_factors
 from .principal import principal
@@ -38,7 +38,7 @@ def eigenimage(
 ) -> Basis:
     """Fit the eigenimages l_i r_jᵀ, also known as (2D)²PCA: L from Σ AAᵀ and R from Σ AᵀA."""
     wanted = ranks_for(stack.shape[1:3], n_components)
-    stack = held_if_small(stack)
+    stack = loaded_if_small(stack)
     may_round = earlier is None and min(stack.shape[1:3]) >= LARGE_FRAME
     basis = keep(separate_factors(stack, wanted, earlier, may_round), wanted, stack)
     if basis.rounding > HARMLESS_ROUNDING * (1 - basis.explained_ratio) * basis.energy:
@@ -67,7 +67,7 @@ def e2dpca(
     """Fit E2DPCA: 2DPCA after joining each r adjacent rows, or columns, into one."""
     Fold(r, direction)  # refuses a bad r or direction before they are used
     fold = Fold(min(int(r), stack.shape[1 if direction == "rows" else 2]), direction)
-    return principal(held_if_small(stack), rule_of(n_components), fold, earlier)
+    return principal(loaded_if_small(stack), rule_of(n_components), fold, earlier)
 
 
 def eigenfaces(
@@ -83,7 +83,7 @@ def glram(
 ) -> Basis:
     """Fit GLRAM: from the eigenimages, alternate L from Σ A R RᵀAᵀ and R from Σ AᵀL LᵀA."""
     wanted = ranks_for(stack.shape[1:3], n_components)
-    stack = held_if_small(stack)
+    stack = loaded_if_small(stack)
     if isinstance(wanted, tuple):
         return alternate(first_factor(stack, wanted), wanted, stack, tol, max_iter)
     start = keep(separate_factors(stack, wanted), wanted, stack)
@@ -99,7 +99,7 @@ def mpca(
             return eigenimage(stack, n_components).without_history()
         return glram(stack, n_components, tol, max_iter)
     wanted = ranks_for(stack.shape[1:], n_components)
-    stack = held_if_small(stack)
+    stack = loaded_if_small(stack)
     if isinstance(wanted, tuple) and max_iter != 0:
         return alternate(first_factor(stack, wanted), wanted, stack, tol, max_iter)
     start = keep(higher_order_svd(stack), wanted, stack)
@@ -111,7 +111,7 @@ def two_stage(
 ) -> Basis:
     """Fit 2SDR: GLRAM, then PCA of its coefficient matrices."""
     wanted = parse(n_components, 1 if isinstance(n_components, Integral) else 3, auto=True)
-    stack = held_if_small(stack)
+    stack = loaded_if_small(stack)
     rule: Rule
     if wanted is None:
         first, rule = glram(stack, None, tol, max_iter), None
@@ -126,7 +126,7 @@ def two_stage(
         first = alternate(start, start.ranks, stack, tol, max_iter)
         vectors = first.count * math.prod(stack.shape[3:])
         rule = k or noise_ceiling(variance, vectors, math.prod(first.ranks))
-    coefficients = held_if_small(as_stack(first.project(stack, lazy=True)))
+    coefficients = loaded_if_small(as_stack(first.project(stack, lazy=True)))
     second = principal(coefficients, rule, Fold(first.ranks[0])).without_history()
     ratio = first.explained_ratio * second.explained_ratio
     converged = first.converged and second.converged

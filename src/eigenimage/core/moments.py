@@ -73,12 +73,12 @@ def moments(
     if numpy_dtype(stack) == np.uint8:
         return about(np.broadcast_to(np.float32(MIDPOINT), stack.shape[1:]))
     origin = rough_mean(stack)
-    found = about(origin)
+    gathered = about(origin)
     # Had the first images been unlike all the rest, their distance would have cost digits.
-    moved = sum(np.sum((found.mean[rows] - origin[rows]) ** 2) for rows in pieces(origin))
-    if found.count * moved > 16 * found.energy > 0:
-        return about(_exactly_held(found.mean, stack))
-    return found
+    moved = sum(np.sum((gathered.mean[rows] - origin[rows]) ** 2) for rows in pieces(origin))
+    if gathered.count * moved > 16 * gathered.energy > 0:
+        return about(_exactly_held(gathered.mean, stack))
+    return gathered
 
 
 def _about(
@@ -100,21 +100,21 @@ def _about(
     rounding = float(sums.pop()) if compiled else 0.0
     offset = np.divide(total, count, out=total)  # in place throughout, as a frame may take 100 MB
 
-    def move_to_mean(side: Side, found: Floats) -> Floats:
+    def move_to_mean(side: Side, products: Floats) -> Floats:
         if compiled:
             # 16-bit pixels lie about a rough mean, so float32 serves for this small correction.
             floats = np.float32 if stack.dtype.char in "Hh" else np.float64
-            return scatter.finished(found, side, offset.astype(floats, copy=False), count)
+            return scatter.finished(products, side, offset.astype(floats, copy=False), count)
         for plane in offset:
             correction = scatter_of(plane, side)
-            found -= np.multiply(correction, count, out=correction)
-        return found
+            products -= np.multiply(correction, count, out=correction)
+        return products
 
     threads = 2 if compiled and LONG_LINE**2 < size < THREAD_BUDGET // 32 else 1
-    found = map_threads(lambda pair: move_to_mean(*pair), zip(sides, sums, strict=True), threads)
+    scatters = map_threads(lambda pair: move_to_mean(*pair), zip(sides, sums, strict=True), threads)
     offset += origin
     mean = from_planes(fold.undo(offset, h, w)[None], stack.ndim == 4)[0]
-    return Moments(count, mean, dict(zip(sides, found, strict=True)), fold, rounding)
+    return Moments(count, mean, dict(zip(sides, scatters, strict=True)), fold, rounding)
 
 
 def _suits_kernel(stack: Stack, lengths: list[int]) -> bool:

@@ -39,18 +39,20 @@ def separate_factors(
     may_round: bool = False,
 ) -> Basis:
     """L from Σ AAᵀ and R from Σ AᵀA, with at least the directions that are wanted."""
-    found = moments(stack, may_round=may_round)
+    gathered = moments(stack, may_round=may_round)
     if earlier and earlier.moments:
-        found += earlier.moments
-    scatters, sides = list(found.scatters.values()), stack.shape[1:3]
+        gathered += earlier.moments
+    scatters, sides = list(gathered.scatters.values()), stack.shape[1:3]
     threads = 2 if min(sides) > THREADED_SIDE and max(sides) < LARGE_SIDE else 1
     ranks = wanted if isinstance(wanted, tuple) else sides
     if isinstance(wanted, float) and wanted < 1 and max(sides) >= LARGE_SIDE:
         spectra = map_threads(eigenvalues, scatters, threads)
-        ranks = enough_for(wanted, found.energy, spectra, stack)[1]
+        ranks = enough_for(wanted, gathered.energy, spectra, stack)[1]
     solve = partial(leading, precision=float_dtype(stack))
     modes = map_threads(lambda side: solve(*side), zip(scatters, ranks, strict=True), threads)
-    return Basis(found.mean, found.count, found.energy, tuple(modes), history=History(found))
+    return Basis(
+        gathered.mean, gathered.count, gathered.energy, tuple(modes), history=History(gathered)
+    )
 
 
 def higher_order_svd(stack: Stack) -> Basis:
@@ -63,15 +65,19 @@ def higher_order_svd(stack: Stack) -> Basis:
 def first_factor(stack: Stack, ranks: Ranks) -> Basis:
     """The mean, and the one factor that `alternate` needs to start from."""
     if len(ranks) == 2:
-        found = moments(stack, ("rows",))
-        right = leading(found.scatters["rows"], ranks[1], float_dtype(stack))
-        return Basis(found.mean, found.count, found.energy, (None, right))
+        gathered = moments(stack, ("rows",))
+        right = leading(gathered.scatters["rows"], ranks[1], float_dtype(stack))
+        return Basis(gathered.mean, gathered.count, gathered.energy, (None, right))
     shape = stack.shape[1:]
-    found = moments(with_channels_joined(stack), ("columns",))
-    left = leading(found.scatters["columns"], ranks[0], float_dtype(stack))
+    gathered = moments(with_channels_joined(stack), ("columns",))
+    left = leading(gathered.scatters["columns"], ranks[0], float_dtype(stack))
     modes = (left, *[None] * (len(shape) - 1))
     return Basis(
-        found.mean.reshape(shape), found.count, found.energy, modes, Fold(joins_channels=True)
+        gathered.mean.reshape(shape),
+        gathered.count,
+        gathered.energy,
+        modes,
+        Fold(joins_channels=True),
     )
 
 

@@ -14,7 +14,7 @@ from .arrays import (
 )
 from .basis import Basis, History
 from .blocks import load
-from .door import as_stack
+from .conversion import as_stack
 from .fold import Fold
 from .gram import Side
 from .krylov import krylov, working_bytes
@@ -97,12 +97,12 @@ def _kept(scatter: Floats, rule: Rule, stack: Shaped) -> Eigenpairs:
 def _by_scatter(stack: Stack, rule: Rule, fold: Fold, earlier: History | None) -> Basis:
     """Short lines: decompose their scatter, which one pass gathers."""
     side: Side = "rows" if fold.direction == "rows" else "columns"
-    found = moments(stack, (side,), fold)
+    gathered = moments(stack, (side,), fold)
     if earlier and earlier.moments:
-        found += earlier.moments
-    kept = _kept(found.scatters[side], rule, stack)
-    basis = _basis(found.mean, found.count, found.energy, kept, fold)
-    return replace(basis, history=History(moments=found))
+        gathered += earlier.moments
+    kept = _kept(gathered.scatters[side], rule, stack)
+    basis = _basis(gathered.mean, gathered.count, gathered.energy, kept, fold)
+    return replace(basis, history=History(moments=gathered))
 
 
 def _by_gram(images: Array, rule: Rule, fold: Fold) -> Basis:
@@ -124,11 +124,15 @@ def _by_iteration(stack: Stack, rule: Rule, fold: Fold) -> Basis | None:
         return None
     trial = _first_trial(rule)
     while 8 * trial <= min(_lines(stack, fold)):
-        found = krylov(stack, fold, trial)
-        if count := count_for(rule, found.eigenpairs, found.energy):
+        solution = krylov(stack, fold, trial)
+        if count := count_for(rule, solution.eigenpairs, solution.energy):
             basis = _basis(
-                found.mean, stack.shape[0], found.energy, found.eigenpairs.first(count), fold
+                solution.mean,
+                stack.shape[0],
+                solution.energy,
+                solution.eigenpairs.first(count),
+                fold,
             )
-            return replace(basis, sweeps=found.passes, converged=found.converged)
+            return replace(basis, sweeps=solution.passes, converged=solution.converged)
         trial *= 3
     return None

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from .arrays import Array, Floats, beside, centred, matmul, namespace, numpy_dtype, to_host
+from .arrays import Array, Floats, cast_like, centred, matmul, namespace, numpy_dtype, to_host
 from .fold import Fold, Sides, from_planes, mode_product, to_planes
 from .pixels import Pixels
 from .sizes import BLOCK_PIXELS, CACHE_PIXELS
@@ -39,12 +39,12 @@ class Projector:
     ) -> None:
         self.fold, self._stages, self._image_shape = fold, stages, mean.shape
         self._shape = (len(mean), mean[0].size) if fold.joins_channels else mean.shape
-        self._sides = [None if side is None else beside(side, like) for side in sides]
+        self._sides = [None if side is None else cast_like(side, like) for side in sides]
         self._duals = self._sides
         if duals is not sides:
-            self._duals = [None if dual is None else beside(dual, like) for dual in duals]
+            self._duals = [None if dual is None else cast_like(dual, like) for dual in duals]
         planes = to_planes(mean.reshape(1, *self._shape))
-        self.mean = beside(planes.astype(numpy_dtype(like), order="C"), like)
+        self.mean = cast_like(planes.astype(numpy_dtype(like), order="C"), like)
         # What float32 drops of a large mean is taken off the coefficients instead.
         held = to_host(self.mean)
         dropped = (
@@ -52,7 +52,7 @@ class Projector:
             for a, b in zip(planes[0], held[0], strict=True)
         )
         with single_blas_thread():
-            offsets = [self._forward(beside(each, like)) for each in dropped]
+            offsets = [self._forward(cast_like(each, like)) for each in dropped]
         self._offset: Array = namespace(like).concat(offsets, axis=1)
         self._kernel = None
         if compiled:
@@ -124,7 +124,7 @@ class ModeProducts(NamedTuple):
 
     def restore(self, tensors: Array) -> Array:
         for axis, factor in reversed(self.factors.items()):
-            tensors = mode_product(beside(tensors, factor), factor.mT, axis)
+            tensors = mode_product(cast_like(tensors, factor), factor.mT, axis)
         return _shaped(tensors, (tensors.shape[1], math.prod(self.lengths)))
 
 
@@ -138,7 +138,7 @@ class Scaling(NamedTuple):
         return coefficients * self.inverses
 
     def restore(self, coefficients: Array) -> Array:
-        return beside(coefficients, self.deviations) * self.deviations
+        return cast_like(coefficients, self.deviations) * self.deviations
 
 
 def _shaped(block: Array, shape: tuple[int, ...]) -> Array:

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array, beside, in_float64, is_device_array, namespace, numpy_dtype, to_host
+from .arrays import Array, cast_like, in_float64, is_device_array, namespace, numpy_dtype, to_host
 from .blocks import blocks_of, paired
-from .door import as_rows
+from .conversion import as_rows
 from .gaps import Gaps
 from .missing import find_gaps, with_nan
 from .sizes import pieces
@@ -58,21 +58,21 @@ def psnr(images: Any, approximation: Any, data_range: float | None = None) -> fl
         raise ValueError(f"data_range must be a positive number, got {data_range}.")
     pairs = paired(with_nan(images), approximation)
     task = partial(_error, images.metadata.names)
-    error: Error = pairs.executor.sum(
+    error: Distortion = pairs.executor.sum(
         task, operator.add, pairs.source, blocks_of(pairs), MOST_THREADS
     )
     return error.psnr(data_range or fixed_range(images.dtype))
 
 
-def _error(names: Sequence[str] | None, pairs: Source, span: slice) -> "Error":
+def _error(names: Sequence[str] | None, pairs: Source, span: slice) -> "Distortion":
     images, approximation = (each.read(span) for each in pairs.inputs)
     with np.errstate(invalid="ignore"):
-        error = Error.between(images, approximation)
+        error = Distortion.between(images, approximation)
     if math.isfinite(error.squared):
         return error
     gaps = np.isnan(to_host(images))
     find_gaps(approximation, span, names, gaps)  # which names any infinity
-    return Error.between(to_host(images), to_host(approximation), gaps)
+    return Distortion.between(to_host(images), to_host(approximation), gaps)
 
 
 def fixed_range(dtype: np.dtype[Any]) -> float | None:
@@ -94,7 +94,7 @@ def squared_norm(values: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Error:
+class Distortion:
     """How far some images are from their approximation. Those of blocks add up."""
 
     pixels: int = 0
@@ -103,14 +103,14 @@ class Error:
     high: float = -math.inf
 
     @classmethod
-    def between(cls, images: Array, approximation: Array, gaps: Gaps | None = None) -> "Error":
+    def between(cls, images: Array, approximation: Array, gaps: Gaps | None = None) -> "Distortion":
         if gaps is not None:
             valid = to_host(images)[~gaps], to_host(approximation)[~gaps]
             return cls.between(*valid) if valid[0].size else cls()
         squared = 0.0
         for span in pieces(images):
             difference = in_float64(images[span, ...], copy=True)
-            difference -= beside(approximation[span, ...], difference)
+            difference -= cast_like(approximation[span, ...], difference)
             squared += float(squared_norm(difference))
         if fixed_range(numpy_dtype(images)):
             return cls(math.prod(images.shape), squared)
@@ -118,9 +118,9 @@ class Error:
         low, high = (float(end(values)) for end in (namespace(values).min, namespace(values).max))
         return cls(math.prod(images.shape), squared, low, high)
 
-    def __add__(self, other: "Error") -> "Error":
+    def __add__(self, other: "Distortion") -> "Distortion":
         low, high = min(self.low, other.low), max(self.high, other.high)
-        return Error(self.pixels + other.pixels, self.squared + other.squared, low, high)
+        return Distortion(self.pixels + other.pixels, self.squared + other.squared, low, high)
 
     def psnr(self, data_range: float | None) -> float:
         """By default, over the images' own range."""

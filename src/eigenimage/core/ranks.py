@@ -69,21 +69,21 @@ def check_limit(ranks: tuple[int, ...], limit: tuple[int, ...], source: str) -> 
         )
 
 
-def count_for(rule: Rule, found: Eigenpairs, total: float) -> int | None:
+def count_for(rule: Rule, pairs: Eigenpairs, total: float) -> int | None:
     """How many of the directions the rule keeps, or None if it wants more than these."""
     if rule is None or isinstance(rule, int):
-        return rule or len(found.values)
+        return rule or len(pairs.values)
     if isinstance(rule, Above):
-        enough = np.append(found.values[1:] <= rule.eigenvalue, False)
+        enough = np.append(pairs.values[1:] <= rule.eigenvalue, False)
     else:
-        enough = (np.cumsum(found.values) >= rule * total) & (rule < 1)
-    return min(int(enough.argmax()) + 1, found.rank) if enough.any() else None
+        enough = (np.cumsum(pairs.values) >= rule * total) & (rule < 1)
+    return min(int(enough.argmax()) + 1, pairs.rank) if enough.any() else None
 
 
-def kept_by(rule: Rule, found: Eigenpairs, total: float | None = None) -> Eigenpairs:
+def kept_by(rule: Rule, pairs: Eigenpairs, total: float | None = None) -> Eigenpairs:
     """What the rule keeps of a whole decomposition, whose eigenvalues add up to `total`."""
-    total = found.values.sum() if total is None else total
-    return found.first(count_for(rule, found, total) or found.rank)
+    total = pairs.values.sum() if total is None else total
+    return pairs.first(count_for(rule, pairs, total) or pairs.rank)
 
 
 def keep(full: Basis, wanted: Ranks | float | str, stack: Stack) -> Basis:

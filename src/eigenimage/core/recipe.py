@@ -11,8 +11,8 @@ import numpy as np
 
 from . import discriminant, methods
 from .basis import Basis, History
-from .blocks import held_if_small
-from .door import as_samples, as_stack
+from .blocks import loaded_if_small
+from .conversion import as_samples, as_stack
 from .imputation import fit_with_gaps
 from .missing import MissingPixelsError, read_with_nan
 from .sizes import is_small
@@ -90,7 +90,7 @@ class Recipe:
         whiten = parameters.pop("whiten", False)
         if not isinstance(whiten, bool | np.bool_):
             raise ValueError(f"whiten must be True or False, got {whiten!r}.")
-        stack = held_if_small(stack)
+        stack = loaded_if_small(stack)
         basis = _around_gaps(partial(METHODS[self.method], **parameters), stack, after)
         if not (variances or whiten):
             return with_plain_variances(basis)

@@ -14,7 +14,7 @@ from .gaps import Gaps
 from .missing import Filler, Gapped
 from .pixels import Pixels, to_dtype
 from .projector import Projector
-from .quality import Error, fixed_range
+from .quality import Distortion, fixed_range
 from .sizes import pieces
 from .stack import Stack
 
@@ -25,7 +25,7 @@ class Reconstruction:
     def __init__(
         self, basis: Basis, originals: Stack, dtype: np.dtype[Any], residual: bool = False
     ) -> None:
-        self._originals, self._error = basis.checked(originals), Error()
+        self._originals, self._error = basis.checked(originals), Distortion()
         projector = basis.projector(self._originals)
         self._rebuild = partial(_rebuild, projector, basis.filler, basis.unseen, dtype, residual)
 
@@ -36,7 +36,7 @@ class Reconstruction:
         Or else the `residual`: the originals less those, with NaN in the gaps.
         """
 
-        def counted(result: tuple[Pixels, Error]) -> Pixels:
+        def counted(result: tuple[Pixels, Distortion]) -> Pixels:
             self._error += result[1]
             return result[0]
 
@@ -57,12 +57,12 @@ def _rebuild(
     residual: bool,
     source: Any,
     span: slice,
-) -> tuple[Pixels, Error]:
+) -> tuple[Pixels, Distortion]:
     block, gaps = source.read_filled(span, filler, unseen)
     rebuilt = np.empty(block.shape, dtype)
     for piece in pieces(block, projector.piece):
         rebuilt[piece] = to_dtype(to_host(projector.reconstruct(block[piece, ...])), dtype)
-    error = Error.between(to_host(block), rebuilt, gaps)
+    error = Distortion.between(to_host(block), rebuilt, gaps)
     if residual:
         np.subtract(to_host(block), rebuilt, out=rebuilt)
         np.copyto(rebuilt, np.nan, where=False if gaps is None else gaps)

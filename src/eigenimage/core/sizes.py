@@ -8,6 +8,7 @@ from .arrays import Array, is_device_array
 MOST_VALUES = 2**28
 """In one image: 16,384 × 16,384 in grey."""
 MOST_CHANNELS = 16
+"""A longer last axis is more likely a width or a depth that was put there by mistake."""
 CACHE_PIXELS = 2**18
 """A piece that stays in the cache, as floats, between one product and the next."""
 BLOCK_PIXELS = 2**20

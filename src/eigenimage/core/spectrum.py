@@ -63,7 +63,7 @@ def leading(
         with blas_threads_for(scatter.size):
             values, vectors = np.linalg.eigh(scatter)
     else:
-        from .partial import eigenpairs  # before the hold, which must see SciPy's own BLAS
+        from .partial_eigh import eigenpairs  # before the hold, which must see SciPy's own BLAS
 
         with blas_threads_for(scatter.size):
             values, vectors = eigenpairs(scatter, count, precision)

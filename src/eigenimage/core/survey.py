@@ -25,14 +25,14 @@ READERS = 2
 """Two keep up with sums and crops, and more would only hold more large images."""
 
 
-def spread(last: int, count: int) -> list[int]:
+def spaced_places(last: int, count: int) -> list[int]:
     """`count` evenly spaced places from 0 to `last`, or all of them if they are fewer."""
     return sorted(set(np.linspace(0, last, count).astype(int).tolist()))
 
 
 def evenly_spaced(stack: Stack, count: int, run: int = 1) -> NDArray[Any]:
     """So many runs of consecutive images, end to end, with NaN for missing pixels."""
-    starts = spread(max(0, len(stack) - run), count)
+    starts = spaced_places(max(0, len(stack) - run), count)
     places = {start + step for start in starts for step in range(min(run, len(stack)))}
     return with_nan(stack)[sorted(places)]
 
@@ -96,21 +96,23 @@ def _summary(by_pixel: bool, sampled: float, source: Any, span: slice) -> Summar
     block, gaps = source.read_with_gaps(span)
     valid = block if gaps is None else block[~gaps]
     low, high = (valid.min().item(), valid.max().item()) if valid.size else (math.inf, -math.inf)
-    found = Summary(len(block), block.size - valid.size, low, high, _is_whole(valid))
+    summary = Summary(len(block), block.size - valid.size, low, high, _is_whole(valid))
     if sampled and valid.size:
         picks = np.random.default_rng(span.start).integers(
             valid.size, size=math.ceil(min(sampled, 1) * valid.size)
         )
-        found.pairs = [valid.flat[(picks[:, None] + [0, math.prod(block.shape[3:])]) % valid.size]]
+        summary.pairs = [
+            valid.flat[(picks[:, None] + [0, math.prod(block.shape[3:])]) % valid.size]
+        ]
     if by_pixel:
-        found.counts = len(block) if gaps is None else np.sum(~gaps, axis=0)
+        summary.counts = len(block) if gaps is None else np.sum(~gaps, axis=0)
         block = block if gaps is None else np.where(gaps, 0, block)
         with np.errstate(over="ignore", invalid="ignore"):
             # One large image stands as it is, since its sum would be a copy in float64.
-            found.total = block.sum(axis=0, dtype=float) if len(block) > 1 else block[0]
-        found.first = block[0].copy()
-        found.constant = (block == block[0]).all(axis=0)
-    return found
+            summary.total = block.sum(axis=0, dtype=float) if len(block) > 1 else block[0]
+        summary.first = block[0].copy()
+        summary.constant = (block == block[0]).all(axis=0)
+    return summary
 
 
 def _is_whole(values: Pixels) -> bool:
@@ -121,15 +123,15 @@ def _is_whole(values: Pixels) -> bool:
     return is_whole and not np.signbit(values[values == 0]).any()
 
 
-def _merged(found: Summary, more: Summary) -> Summary:
-    if found.total is not None:
-        found.total = found.total.astype(float, copy=found.images == 1)
+def _merged(summary: Summary, more: Summary) -> Summary:
+    if summary.total is not None:
+        summary.total = summary.total.astype(float, copy=summary.images == 1)
         with np.errstate(over="ignore", invalid="ignore"):
-            found.total += more.total
-        found.counts = found.counts + more.counts
-        found.constant &= more.constant & (found.first == more.first)
-    found.images, found.missing = found.images + more.images, found.missing + more.missing
-    found.low, found.high = min(found.low, more.low), max(found.high, more.high)
-    found.pairs += more.pairs
-    found.is_whole = found.is_whole and more.is_whole
-    return found
+            summary.total += more.total
+        summary.counts = summary.counts + more.counts
+        summary.constant &= more.constant & (summary.first == more.first)
+    summary.images, summary.missing = summary.images + more.images, summary.missing + more.missing
+    summary.low, summary.high = min(summary.low, more.low), max(summary.high, more.high)
+    summary.pairs += more.pairs
+    summary.is_whole = summary.is_whole and more.is_whole
+    return summary

@@ -8,10 +8,10 @@ from typing import Any, SupportsFloat
 
 import numpy as np
 
-from .arrays import Array, Floats, beside, in_float64, namespace, to_host
+from .arrays import Array, Floats, cast_like, in_float64, namespace, to_host
 from .basis import Basis
 from .blocks import blocks_of, derive, sum_blocks
-from .door import as_samples
+from .conversion import as_samples
 from .fold import mode_product, to_planes
 from .gaps import Gaps
 from .gram import gram
@@ -207,7 +207,7 @@ def _block_sums(
     for piece in pieces(block):
         images = block[piece, ...]
         rebuilt = projector.reconstruct(images)
-        rebuilt -= beside(images, rebuilt)
+        rebuilt -= cast_like(images, rebuilt)
         errors = [rebuilt] if mean is None else [rebuilt, _less(images, mean)]
         for row, error in enumerate(errors, start=1):
             sums[row, piece] = _row_squares(
@@ -218,7 +218,7 @@ def _block_sums(
 
 def _less(images: Array, mean: Floats) -> Array:
     wide = in_float64(images)
-    return wide - beside(mean, wide)
+    return wide - cast_like(mean, wide)
 
 
 def _row_squares(values: Array) -> Floats:

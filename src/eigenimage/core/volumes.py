@@ -15,12 +15,12 @@ def depth_of(stack: Stack) -> int:
 
 def as_volumes(stack: Stack) -> Stack:
     """(n · depth, h, w, ...) as (n, depth, h, w, ...)."""
-    depth, facts = depth_of(stack), stack.metadata
-    mask = facts.missing and _Volumes(facts.missing, depth)
-    labels = None if facts.labels is None else facts.labels[::depth]
-    names = facts.names and facts.names[::depth]
-    facts = replace(facts, names=names, labels=labels, axes=facts.axes[:-1], missing=mask)
-    return Stack(_Volumes(stack.source, depth), facts, stack.executor)
+    depth, metadata = depth_of(stack), stack.metadata
+    mask = metadata.missing and _Volumes(metadata.missing, depth)
+    labels = None if metadata.labels is None else metadata.labels[::depth]
+    names = metadata.names and metadata.names[::depth]
+    metadata = replace(metadata, names=names, labels=labels, axes=metadata.axes[:-1], missing=mask)
+    return Stack(_Volumes(stack.source, depth), metadata, stack.executor)
 
 
 def as_planes(volumes: Stack, metadata: Metadata) -> Stack:

@@ -34,9 +34,9 @@ def allowing_for_images(
     if not guess.is_correlated and guess.variance * outer.min() > ceiling:
         return noise
     by_light = guess.at(brightness.mean(axis=(2, 3))).clip(min=FAINTEST)
-    if guess.slope and _spread(outer / by_light) < BY_LIGHT * _spread(outer):
+    if guess.slope and _log_deviation(outer / by_light) < BY_LIGHT * _log_deviation(outer):
         return noise
-    differ = _spread(outer) > max(LEAST_SPREAD, BY_CHANCE / np.sqrt(images[0, 0].size))
+    differ = _log_deviation(outer) > max(LEAST_SPREAD, BY_CHANCE / np.sqrt(images[0, 0].size))
     # The median is used because the noisiest images may have become eigenimages themselves.
     is_unshared = np.median(outer) < UNSHARED * np.median(guess.image_levels(versions[-1]))
     if differ and inner.mean() < FLAT * outer.mean() and is_unshared:
@@ -44,7 +44,7 @@ def allowing_for_images(
     return noise
 
 
-def _spread(levels: Floats) -> float:
+def _log_deviation(levels: Floats) -> float:
     """The standard deviation of their logarithms, whatever a few of them do."""
     low, high = np.quantile(levels, [0.16, 0.84])
     return float(np.log(high / low) / 2)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..core.survey import spread
+from ..core.survey import spaced_places
 from .boxes import Place
 from .measuring import measure_noise
 from .noise import Noise
@@ -45,7 +45,7 @@ class Component:
         if self.runs.shape[2:] != self.mean.shape:
             return self.mean[None][:0]
         images = self.runs.reshape(-1, *self.mean.shape)
-        return images.take(spread(len(images) - 1, min(len(images), MOST_IMAGES)), axis=0)
+        return images.take(spaced_places(len(images) - 1, min(len(images), MOST_IMAGES)), axis=0)
 
     @cached_property
     def shared(self) -> Shared:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .bands import TILES, Tiles
+from .bins import TILES, Tiles
 from .measuring import SMALL_SIDE, counted
 
 NARROWEST, WIDEST = 0.45, 1.6
@@ -27,4 +27,4 @@ def are_counts(runs: NDArray[Any]) -> bool:
     values = runs.astype(float) - runs.min()
     values = (values / values.max()).astype(np.float32)
     tiles = Tiles.cut(SMALL_SIDE, [values], values, np.ones_like(values[:, :1], bool))
-    return counted(tiles.bands(), lattice_step(values)) is not None
+    return counted(tiles.bins(), lattice_step(values)) is not None

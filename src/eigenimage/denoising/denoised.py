@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from ..core.arrays import to_host
 from ..core.blocks import on_host
-from ..core.door import as_images
+from ..core.conversion import as_images
 from ..core.missing import MissingPixelsError, Restored, as_given, complete
 from ..core.pixels import to_dtype
 from ..core.sizes import THREAD_BUDGET, images_in, spans

@@ -71,11 +71,11 @@ class Denoiser:
 
     @classmethod
     def learn(cls, stack: Stack, sigma: float | None, most_frames: int) -> "Denoiser":
-        found = Measured.of(stack)
-        sigma = sigma and sigma / found.colours.unit
-        channels = range(found.runs.shape[-1])
-        plans = [make_plan(found.component(index), sigma, most_frames) for index in channels]
-        return cls(found.clipping, found.colours, plans, found.fixed)
+        measured = Measured.of(stack)
+        sigma = sigma and sigma / measured.colours.unit
+        channels = range(measured.runs.shape[-1])
+        plans = [make_plan(measured.component(index), sigma, most_frames) for index in channels]
+        return cls(measured.clipping, measured.colours, plans, measured.fixed)
 
     @property
     def least_sigma(self) -> float:

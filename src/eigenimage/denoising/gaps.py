@@ -23,17 +23,17 @@ IMAGES_A_COMPONENT = 8
 
 def without_gaps(stack: Stack) -> Stack:
     """Moving gaps get what a few principal components expect there, and fixed ones the mean."""
-    found = summarise(stack, by_pixel=True)
-    unseen = np.broadcast_to(found.counts == 0, stack.shape[1:])
-    if found.missing > len(stack) * unseen.sum():
+    summary = summarise(stack, by_pixel=True)
+    unseen = np.broadcast_to(summary.counts == 0, stack.shape[1:])
+    if summary.missing > len(stack) * unseen.sum():
         sample = evenly_spaced(stack, min(MOST_IMAGES, images_in(SAMPLE_PIXELS, stack.shape)))
         sample = sample[~np.isnan(sample).reshape(len(sample), -1).all(axis=1)]
         if rank := min(MOST_COMPONENTS, len(sample) // IMAGES_A_COMPONENT):
             basis = Recipe("eigenfaces", {"n_components": min(rank, sample[0].size)}).fit(sample)
             smoothness = _smoothness(sample - basis.reconstruct(sample))
-            filler = partial(_expected, basis, smoothness, found.is_whole)
+            filler = partial(_expected, basis, smoothness, summary.is_whole)
             return filled(stack, filler, dtype=stack.dtype)
-    return smoothly_filled(stack, found.mean, found.is_whole, unseen)
+    return smoothly_filled(stack, summary.mean, summary.is_whole, unseen)
 
 
 def _smoothness(residuals: Pixels) -> float:

@@ -92,12 +92,12 @@ class Level:
         if volume.variance is not None:
             variances = volume.mean_variances(tiling.one_frame, every)[members].mean(axis=0)
             sigmas = np.sqrt(np.maximum(variances, self.least_variance))
-        found = np.empty((len(own), flat.shape[1]), np.float32)
+        result = np.empty((len(own), flat.shape[1]), np.float32)
         for piece in spans(len(own), PIECE):
             tiles = flat.take(members[:, piece].T, axis=0).reshape(-1, tiling.size)
             noise = self.mixture.noise(self.transform.forward(tiles) / sigmas[piece])
-            found[piece] = self.transform.back_to_frames(noise, own[piece])
-        return found * sigmas[:, None]
+            result[piece] = self.transform.back_to_frames(noise, own[piece])
+        return result * sigmas[:, None]
 
 
 @lru_cache(32)

@@ -36,7 +36,7 @@ class Patterns(NamedTuple):
 
 @dataclass(frozen=True)
 class LocalPatterns:
-    spread: Floats
+    sigmas: Floats
     """The noise's standard deviation at each pixel, by which images are whitened."""
     groups: list[Patterns]
     noise_kept: float
@@ -48,16 +48,16 @@ class LocalPatterns:
     def rank(self) -> float:
         """The patterns of the tile around an average pixel."""
         corners = np.hstack([group.corners for group in self.groups]).T
-        inside = np.minimum(corners + SIDE, self.spread.shape) - np.maximum(corners, 0)
-        return float(inside.prod(axis=1).sum() / (4 * self.spread.size))
+        inside = np.minimum(corners + SIDE, self.sigmas.shape) - np.maximum(corners, 0)
+        return float(inside.prod(axis=1).sum() / (4 * self.sigmas.size))
 
-    def part_of(self, images: Floats, place: Place, steadied: bool = False) -> Floats:
+    def part_of(self, images: Floats, place: Place, smoothed: bool = False) -> Floats:
         """The projection of centred images, (n, h, w), that lie at this place."""
-        white = np.pad(images / self.spread[place], ((0, 0), (SIDE, SIDE), (SIDE, SIDE)))
-        found = np.zeros_like(white)
+        white = np.pad(images / self.sigmas[place], ((0, 0), (SIDE, SIDE), (SIDE, SIDE)))
+        projection = np.zeros_like(white)
         tiles, results = (
             sliding_window_view(each, (SIDE, SIDE), (1, 2), writeable=True)
-            for each in (white, found)
+            for each in (white, projection)
         )
         first = np.c_[[span.start or 0 for span in place]]
         last = np.c_[list(images.shape[1:])]
@@ -67,14 +67,14 @@ class LocalPatterns:
             np.einsum("ntij,tij->nt", tiles[:, *at], group.pixels)
             for at, group in zip(corners, groups, strict=True)
         ]
-        if steadied:
-            amounts = _steadied(amounts, corners)
+        if smoothed:
+            amounts = _smoothed(amounts, corners)
         for at, group, amount in zip(corners, groups, amounts, strict=True):
             results[:, *at] += amount[..., None, None] * (group.pixels * WINDOW)
-        return np.asarray(found[:, SIDE:-SIDE, SIDE:-SIDE] * self.spread[place])
+        return np.asarray(projection[:, SIDE:-SIDE, SIDE:-SIDE] * self.sigmas[place])
 
 
-def _steadied(amounts: list[Floats], corners: list[Indices]) -> list[Floats]:
+def _smoothed(amounts: list[Floats], corners: list[Indices]) -> list[Floats]:
     """Average each image's amounts with those before it, in tiles where only noise has changed.
 
     That halves their noise's variance. Since it looks only back, nothing can show early.

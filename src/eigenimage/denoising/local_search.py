@@ -34,10 +34,10 @@ EFFORT = Effort(tiles=12_000, classes=12, coupled=24, rounds=4)
 def find_patterns(sketch: Floats, brightness: Floats, noise: Noise) -> LocalPatterns | None:
     """From centred images that each hold one image's noise. None if nothing stands above it."""
     variance = np.maximum(noise.at(brightness), LEAST_VARIANCE)
-    spread = np.sqrt(noise.variance * variance, dtype=np.float32)
+    sigmas = np.sqrt(noise.variance * variance, dtype=np.float32)
     # Correlated noise is strongest in the wide patterns that are sought.
     edge = ABOVE_EDGE * (np.sqrt(len(sketch)) + SIDE / 2) ** 2 * noise.spectrum.max()
-    height, width = spread.shape
+    height, width = sigmas.shape
     lines = [
         (top, np.arange(left, width, SIDE))
         for first, left in product((0, -SIDE // 2), repeat=2)
@@ -49,10 +49,12 @@ def find_patterns(sketch: Floats, brightness: Floats, noise: Noise) -> LocalPatt
         rows = slice(max(top, 0), top + SIDE)
         band = np.zeros((len(sketch), SIDE, SIDE * len(lefts)), np.float32)
         inside = band[:, rows.start - top :, -lefts[0] :][:, : height - rows.start, :width]
-        np.divide(sketch[:, rows], spread[rows], out=inside)
+        np.divide(sketch[:, rows], sigmas[rows], out=inside)
         tiles = band.reshape(len(sketch), SIDE, -1, SIDE).transpose(2, 0, 1, 3)
-        found = [x for span in spans(len(lefts), TILES_AT_ONCE) for x in _above(edge, tiles[span])]
-        return _strongest(found, MOST_IN_ALL // len(lines))
+        by_tile = [
+            x for span in spans(len(lefts), TILES_AT_ONCE) for x in _above(edge, tiles[span])
+        ]
+        return _strongest(by_tile, MOST_IN_ALL // len(lines))
 
     corners = np.array([(top, left) for top, lefts in lines for left in lefts]).T
     by_line = map_threads(along, lines, THREADS)
@@ -69,7 +71,7 @@ def find_patterns(sketch: Floats, brightness: Floats, noise: Noise) -> LocalPatt
     keys = 4 * ranks + np.dot([1, 2], corners % SIDE > 0)
     members = (keys == key for key in np.unique(keys))
     groups = [Patterns(corners[:, own], patterns[own]) for own in members]
-    return LocalPatterns(spread, groups, kept, is_whole)
+    return LocalPatterns(sigmas, groups, kept, is_whole)
 
 
 def _above(edge: float, tiles: Floats) -> list[Floats]:
@@ -84,13 +86,13 @@ def _above(edge: float, tiles: Floats) -> list[Floats]:
     for _ in range(ITERATIONS):
         amounts = np.linalg.qr(images @ vectors).Q
         vectors = images.mT @ amounts
-    eigenvalues, turns = np.linalg.eigh(np.matmul(vectors.mT, vectors, dtype=np.float64))
+    eigenvalues, rotations = np.linalg.eigh(np.matmul(vectors.mT, vectors, dtype=np.float64))
     kept = (
-        turn[:, values > edge][:, ::-1][:, :count]
-        for turn, values in zip(turns, eigenvalues, strict=True)
+        rotation[:, values > edge][:, ::-1][:, :count]
+        for rotation, values in zip(rotations, eigenvalues, strict=True)
     )
     whole = amounts.mT @ tiles.reshape(*tiles.shape[:2], -1)
-    return [turn.T.astype(np.float32) @ own for turn, own in zip(kept, whole, strict=True)]
+    return [rotation.T.astype(np.float32) @ own for rotation, own in zip(kept, whole, strict=True)]
 
 
 def _strongest(tiles: list[Floats], most: int) -> tuple[list[Floats], bool]:
@@ -114,9 +116,9 @@ def _clean(patterns: Floats, counts: list[int], noise: Noise) -> float:
     images, removed = patterns[:, None], 0.0
     level = fit_level(Volume(images, None), Noise(1, spectrum=noise.spectrum), 1, EFFORT)
     for span in spans(len(images), PATTERNS_AT_ONCE):
-        found = level.noise_in(Volume(images[span], None))
-        images[span] -= found
-        removed += float(np.vdot(found, found))
+        estimate = level.noise_in(Volume(images[span], None))
+        images[span] -= estimate
+        removed += float(np.vdot(estimate, estimate))
     for own in np.split(patterns.reshape(len(patterns), -1), np.cumsum(counts)):
         own[...] = np.linalg.qr(own.T).Q.T
     return 1 - removed / patterns.size

@@ -13,7 +13,7 @@ from .local_search import find_patterns
 from .mixture import Effort
 from .noise import FAINTEST, Noise
 from .pyramid import Pyramid, octaves
-from .risk import QUICK, Option, RiskEstimator, Verdict
+from .risk import QUICK, Estimate, Option, RiskEstimator
 from .shared import Shared
 from .tiles import SIDE, Floats
 
@@ -35,10 +35,12 @@ SPARSE = 1
 """With fewer patterns a tile, most of the scene is still, and an estimate may not see the rest."""
 DARK_SHARE = 0.1
 """Of the mean image: its dark parts."""
-JUDGED_PIXELS, LEARNED_TILES = (2**16, 2**18), (12_000, 40_000)
+VALIDATION_PIXELS, LEARNED_TILES = (2**16, 2**18), (12_000, 40_000)
 """The fewest and the most, for each option and for the final mixture."""
 USUAL_EFFORT = Effort(LEARNED_TILES[0], classes=20, coupled=24, rounds=6)
+"""For the final mixture at each scale, unless a narrow one serves."""
 NARROW_SIDE = 4
+"""Of deep tiles where things move: four frames of these hold as many values as a flat tile."""
 NARROW_EFFORTS = {
     2**20: Effort(64_000, 48, 64, rounds=12, side=NARROW_SIDE, layers=32, overlap_worth=40),
     2**23: Effort(40_000, 32, 32, rounds=8, side=NARROW_SIDE, layers=16, overlap_worth=40),
@@ -73,7 +75,7 @@ def make_plan(component: Component, sigma: float | None, most_frames: int) -> Pl
         return None
     # A larger job can afford to think for longer.
     pixels = component.count * component.mean.size
-    estimator = RiskEstimator(component, noise, int(np.clip(pixels // 32, *JUDGED_PIXELS)))
+    estimator = RiskEstimator(component, noise, int(np.clip(pixels // 32, *VALIDATION_PIXELS)))
     tiles = int(np.clip(pixels // SIDE**2, *LEARNED_TILES))
     narrow = next((effort for most, effort in NARROW_EFFORTS.items() if pixels <= most), None)
     best = _best(estimator, _options(component, noise), most_frames, narrow is not None)
@@ -88,30 +90,30 @@ def make_plan(component: Component, sigma: float | None, most_frames: int) -> Pl
             effort = narrow
         return fit_level(scales[octave], noise, depth, effort, octave)
 
-    levels = map_threads(fit, range(len(best.trust) + 1))
+    levels = map_threads(fit, range(len(best.weights) + 1))
     dark = np.asarray(np.quantile(component.mean_brightness, DARK_SHARE), float)
     least = noise.variance * max(0, float(noise.at(dark)))
-    return Plan(noise, shared, Pyramid(levels, best.trust), least**0.5)
+    return Plan(noise, shared, Pyramid(levels, best.weights), least**0.5)
 
 
 def _best(
     estimator: RiskEstimator, options: list[Option], most_frames: int, may_narrow: bool
-) -> Verdict:
-    plain, *_ = verdicts = map_threads(estimator.judge, options)
+) -> Estimate:
+    plain, *_ = estimates = map_threads(estimator.estimate, options)
     runs, count = estimator.component.runs, estimator.component.count
-    is_still = any(v.risk < plain.risk - STILL and not v.option.rank for v in verdicts)
+    is_still = any(v.risk < plain.risk - STILL and not v.option.rank for v in estimates)
     is_series = is_still or _neighbours_are_alike(runs)
     if not is_still:
         fewest = IMAGES_A_PATTERN_IN_SERIES if is_series else IMAGES_A_PATTERN
-        verdicts = [v for v in verdicts if v.option.rank * fewest <= count]
-    verdicts.sort(key=_risk)
+        estimates = [v for v in estimates if v.option.rank * fewest <= count]
+    estimates.sort(key=_risk)
     faithful = [
-        v for v in verdicts if v.risk - verdicts[0].risk < _worth(v.option, count, is_still)
+        v for v in estimates if v.risk - estimates[0].risk < _worth(v.option, count, is_still)
     ]
     depth = min(most_frames, runs.shape[1])
     if depth == 1 or not (faithful or is_series):
-        return (faithful or verdicts)[0]
-    best, *_ = faithful or verdicts
+        return (faithful or estimates)[0]
+    best, *_ = faithful or estimates
     # Causal tiles win a tie, as they are better than flat ones at finding a faint, brief event.
     has_octaves = min(runs.shape[2:]) > SIDE
     is_causal = faithful or is_still or not has_octaves
@@ -120,13 +122,13 @@ def _best(
     if has_octaves and not (faithful or (is_still and not estimator.component.is_sketched)):
         # Tiles that reach forward must earn the risk of showing an event's outline early.
         bonus = -FAITHFUL * is_still
-        deep += [verdict.option.deepened(depth, bonus) for verdict in verdicts[:2]]
+        deep += [estimate.option.deepened(depth, bonus) for estimate in estimates[:2]]
         deep += [replace(best.option.deepened(depth, bonus), side=NARROW_SIDE)] * may_narrow
-    return min(best, *map_threads(estimator.judge, deep), key=_risk)
+    return min(best, *map_threads(estimator.estimate, deep), key=_risk)
 
 
-def _risk(verdict: Verdict) -> float:
-    return verdict.risk
+def _risk(estimate: Estimate) -> float:
+    return estimate.risk
 
 
 def _worth(option: Option, count: int, is_still: bool) -> float:
@@ -159,31 +161,31 @@ def _options(component: Component, noise: Noise) -> list[Option]:
         return options
     eigenimages = component.shared.eigenimages
     mean, kept = _cleaned(component.mean[None], noise.averaged(component.count), component)
-    handicap = 2 * kept / component.count
-    options += _with_patterns(Shared(mean[0], eigenimages[:0]), handicap, component, noise)
+    penalty = 2 * kept / component.count
+    options += _with_patterns(Shared(mean[0], eigenimages[:0]), penalty, component, noise)
     if len(eigenimages):
         eigenimages, kept = _cleaned(eigenimages, noise.averaged(1), component)
-        handicap += 2 * max(kept, LEANING) * len(eigenimages) / len(component.whole_images)
-        options += _with_patterns(Shared(mean[0], eigenimages), handicap, component, noise)
+        penalty += 2 * max(kept, LEANING) * len(eigenimages) / len(component.whole_images)
+        options += _with_patterns(Shared(mean[0], eigenimages), penalty, component, noise)
     return options
 
 
 def _with_patterns(
-    shared: Shared, handicap: float, component: Component, noise: Noise
+    shared: Shared, penalty: float, component: Component, noise: Noise
 ) -> list[Option]:
     """These shared images alone, and with the local patterns of what they leave of the sketch."""
     if not component.is_sketched or noise.by_image:
-        return [Option(shared, handicap)]
+        return [Option(shared, penalty)]
     # In place, as it may take a third of the memory: so the eigenimages must come last.
     for span in pieces(component.sketch, 16):
         component.sketch[span] = shared.beside_patterns(component.sketch[span], np.s_[:, :])
     local = find_patterns(component.sketch, component.mean_brightness, noise)
-    alone = Option(shared, handicap, is_faithful=local is None)
+    alone = Option(shared, penalty, is_faithful=local is None)
     if local is None:
         return [alone]
-    handicap += 2 * max(local.noise_kept, LOCAL_LEANING) * local.rank / component.count
+    penalty += 2 * max(local.noise_kept, LOCAL_LEANING) * local.rank / component.count
     is_faithful = local.is_whole and local.rank <= FEW_PATTERNS
-    return [alone, Option(replace(shared, local=local), handicap, is_faithful=is_faithful)]
+    return [alone, Option(replace(shared, local=local), penalty, is_faithful=is_faithful)]
 
 
 def _cleaned(images: Floats, noise: Noise, component: Component) -> tuple[Floats, float]:
@@ -194,8 +196,8 @@ def _cleaned(images: Floats, noise: Noise, component: Component) -> tuple[Floats
     whole = Volume(images, variance)
     places = component.places[: len(boxes(*images.shape[1:]))]
     level = fit_level(whole.map(lambda array: crops(array, places)), noise, 1, QUICK)
-    found = np.empty_like(images)
+    removed = np.empty_like(images)
     for box in boxes(*images.shape[1:]):
-        found[:, *box.place] = level.noise_in(whole[:, *box.padded])[:, *box.inside]
+        removed[:, *box.place] = level.noise_in(whole[:, *box.padded])[:, *box.inside]
     expected = noise.variance * (1 if variance is None else max(variance.mean(), 1e-3))
-    return images - found, max(0, 1 - float(np.var(found) / expected))
+    return images - removed, max(0, 1 - float(np.var(removed) / expected))

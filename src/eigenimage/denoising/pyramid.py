@@ -10,20 +10,21 @@ from .level import Level, Volume
 from .tiles import SIDE, Floats, cosines
 
 MOST_LEVELS = 3
+"""A tile then spans 32 pixels at the coarsest, as a local pattern does."""
 
 
 @dataclass(frozen=True)
 class Pyramid:
     levels: Sequence[Level]
     """The finest first."""
-    trust: Sequence[float]
+    weights: Sequence[float]
     """How far each coarser level overrules those before it, from 0 to 1."""
 
     def noise_in(self, volume: Volume, frames: slice) -> Floats:
-        found = map(partial(Level.noise_in, frames=frames), self.levels, octaves(volume))
-        noise = next(found)
-        for trust, coarse in zip(self.trust, found, strict=True):
-            noise += trust * correction(noise, coarse)
+        by_level = map(partial(Level.noise_in, frames=frames), self.levels, octaves(volume))
+        noise = next(by_level)
+        for weights, coarse in zip(self.weights, by_level, strict=True):
+            noise += weights * correction(noise, coarse)
         return noise
 
 

@@ -1,4 +1,4 @@
-"""Judge a way of denoising by its error, with no clean image to compare with.
+"""Estimate the error of a way of denoising, with no clean image to compare with.
 
 Stein's unbiased risk estimate: removing g(y) from y leaves an error of |g|² − 2σ² div g, plus a
 constant. A small random perturbation of y measures the divergence.
@@ -20,10 +20,10 @@ from .tiles import SIDE, Floats, cosines
 QUICK = Effort(tiles=2500, classes=5, coupled=20, rounds=2)
 """A small mixture, which is enough to rank the options."""
 WINDOW = 64
-"""The side of the patches that are judged."""
+"""The side of the patches that the risk is estimated on."""
 PERTURBATION = 0.1
 """In units of the noise: small enough to measure a derivative, and far above rounding."""
-LEAST_TRUST = 0.4
+LEAST_WEIGHT = 0.4
 """A coarser level that earns less is not worth its time."""
 LEAST_GAIN = 1e-4
 """Nor is one that removes less than this share of the noise's variance."""
@@ -32,7 +32,7 @@ LEAST_GAIN = 1e-4
 @dataclass(frozen=True)
 class Option:
     shared: Shared | None
-    handicap: float = 0
+    penalty: float = 0
     """The risk from noise that is left in the shared images, which no perturbation reaches."""
     depth: int = 1
     side: int = SIDE
@@ -41,9 +41,9 @@ class Option:
     """Whether all that recurs in the stack is set apart, in a few patterns a tile."""
 
     def deepened(self, depth: int, bonus: float, is_causal: bool = False) -> "Option":
-        shared = self.shared and replace(self.shared, steadied=True)
+        shared = self.shared and replace(self.shared, smoothed=True)
         return replace(
-            self, shared=shared, depth=depth, is_causal=is_causal, handicap=self.handicap - bonus
+            self, shared=shared, depth=depth, is_causal=is_causal, penalty=self.penalty - bonus
         )
 
     def is_causal_at(self, octave: int) -> bool:
@@ -57,16 +57,16 @@ class Option:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Estimate:
     option: Option
     risk: float
     """In units of the noise's variance, less a constant."""
-    trust: list[float]
+    weights: list[float]
     """The best weight of each coarser level."""
 
 
 class RiskEstimator:
-    """Judges on windows of about `pixels` pixels, and learns elsewhere to expose overfitting."""
+    """Validates on windows of about `pixels` pixels, and learns elsewhere to expose overfitting."""
 
     def __init__(self, component: Component, noise: Noise, pixels: int) -> None:
         self.component, self.noise = component, noise
@@ -74,55 +74,57 @@ class RiskEstimator:
         runs, frames, height, width = component.runs.shape
         rows, columns = min(height, WINDOW), min(width, WINDOW)
         wanted = max(1, round(pixels / (frames * rows * columns)))
-        judged = np.unique((np.arange(wanted) + 0.5) * runs // wanted).astype(int)
-        judged = judged[:: -(-len(judged) // max(1, runs // 3))]
-        self.taught = np.delete(np.arange(runs), judged if runs > 2 else [])
-        self.judged = judged
-        grid = product(range(len(judged)), _starts(height, rows), _starts(width, columns))
+        validation = np.unique((np.arange(wanted) + 0.5) * runs // wanted).astype(int)
+        validation = validation[:: -(-len(validation) // max(1, runs // 3))]
+        self.training = np.delete(np.arange(runs), validation if runs > 2 else [])
+        self.validation = validation
+        grid = product(range(len(validation)), _starts(height, rows), _starts(width, columns))
         self.windows = [
             np.s_[run, :, top : top + rows, left : left + columns]
             for run, top, left in np.random.default_rng(0).permutation(list(grid))[:wanted]
         ]
-        self.perturbation = _like_noise(noise, (len(judged), frames, height, width))
+        self.perturbation = _like_noise(noise, (len(validation), frames, height, width))
 
-    def judge(self, option: Option) -> Verdict:
+    def estimate(self, option: Option) -> Estimate:
         runs = Volume(self.component.without(option.shared), self.variance)
         # Two copies of each window, of which the second is perturbed.
-        pair = runs[self.judged].map(lambda array: np.stack([self._windows(array)] * 2))
-        perturbed = self.component.runs[self.judged] + PERTURBATION * self.perturbation
+        pair = runs[self.validation].map(lambda array: np.stack([self._windows(array)] * 2))
+        perturbed = self.component.runs[self.validation] + PERTURBATION * self.perturbation
         if option.shared:
-            places = (self.component.places[run] for run in self.judged)
+            places = (self.component.places[run] for run in self.validation)
             perturbed = np.stack(list(map(option.shared.removed_from, perturbed, places)))
         pair.values[1] = self._windows(perturbed)
         plain = self._windows(self.perturbation)
         probe = plain if pair.variance is None else plain * pair.variance[0]
 
-        def divergence(found: Floats) -> float:
-            return _dot(found[1] - found[0], probe) / PERTURBATION
+        def divergence(removed: Floats) -> float:
+            return _dot(removed[1] - removed[0], probe) / PERTURBATION
 
-        def noise_at(octave: int, taught: Volume, judged: Volume) -> Floats:
+        def noise_at(octave: int, training: Volume, validation: Volume) -> Floats:
             effort = replace(QUICK, side=option.side, is_causal=option.is_causal_at(octave))
-            return fit_level(taught, self.noise, option.depth, effort, octave).noise_in(judged)
+            return fit_level(training, self.noise, option.depth, effort, octave).noise_in(
+                validation
+            )
 
-        found = map(noise_at, count(), octaves(runs[self.taught]), octaves(pair))
-        noise, trust = next(found), list[float]()
+        by_level = map(noise_at, count(), octaves(runs[self.training]), octaves(pair))
+        noise, weights = next(by_level), list[float]()
         if option.is_causal_at(1) and not option.is_causal:
-            noise += correction(noise, next(found))
-            trust.append(1.0)
-        for coarse in found:
+            noise += correction(noise, next(by_level))
+            weights.append(1.0)
+        for coarse in by_level:
             change = correction(noise, coarse)
             gain = divergence(change) - _dot(noise[0], change[0])
             cost = _dot(change[0], change[0])
-            if gain <= LEAST_TRUST * cost or gain < LEAST_GAIN * _dot(plain, plain):
+            if gain <= LEAST_WEIGHT * cost or gain < LEAST_GAIN * _dot(plain, plain):
                 break
-            trust.append(min(gain / cost, 1))
-            noise += trust[-1] * change
+            weights.append(min(gain / cost, 1))
+            noise += weights[-1] * change
         risk = (_dot(noise[0], noise[0]) - 2 * divergence(noise)) / _dot(plain, plain)
-        return Verdict(option, risk + option.handicap * self._mean_variance, trust)
+        return Estimate(option, risk + option.penalty * self._mean_variance, weights)
 
     @property
     def _mean_variance(self) -> float:
-        return 1 if self.variance is None else max(float(self.variance[self.judged].mean()), 0)
+        return 1 if self.variance is None else max(float(self.variance[self.validation].mean()), 0)
 
     def _windows(self, runs: Floats) -> Floats:
         return np.stack([runs[window] for window in self.windows])

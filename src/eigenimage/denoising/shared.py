@@ -26,7 +26,7 @@ class Shared:
     """(k, h, w). There are none for images so large that they are cut into boxes."""
     local: LocalPatterns | None = None
     """Of what the eigenimages leave."""
-    steadied: bool = False
+    smoothed: bool = False
     """Whether the amounts of those may be averaged with the image before."""
 
     @cached_property
@@ -40,7 +40,7 @@ class Shared:
         if len(self.eigenimages):
             flat = images.reshape(-1, self.mean.size)
             images = images - (flat @ self._axes @ self._axes.T).reshape(images.shape)
-        return images - self.local.part_of(images, place, self.steadied) if self.local else images
+        return images - self.local.part_of(images, place, self.smoothed) if self.local else images
 
 
 def strong_eigenimages(centred: Floats) -> Floats:

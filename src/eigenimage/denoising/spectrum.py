@@ -6,7 +6,7 @@ and that of pictures ever faster.
 
 import numpy as np
 
-from .bands import Band
+from .bins import Bin
 from .noise import FAINTEST, Noise
 from .tiles import Floats, Indices
 
@@ -19,25 +19,25 @@ QUICKENING = 1.5, 1.25
 STEEPEST = 40
 """Power that rises more than this from the fourth ring to the second is structure."""
 WHITER = 0.5
-"""A band whose power rises by less than this share of the others' shows that they hold detail."""
+"""A bin whose power rises by less than this share of the others' shows that they hold detail."""
 
 
-def correlated_spectrum(large: list[Band], small: list[Band]) -> Noise | None:
-    """Noise of unit variance, from the bands of large and small tiles. None if it is white."""
-    even = [band for band in large if band.is_even]
-    smooth_share = np.mean([band.smooth_share for band in large])
+def correlated_spectrum(large: list[Bin], small: list[Bin]) -> Noise | None:
+    """Noise of unit variance, from the bins of large and small tiles. None if it is white."""
+    even = [each for each in large if each.is_even]
+    smooth_share = np.mean([each.smooth_share for each in large])
     if len(even) <= len(large) / 2 or smooth_share > SMOOTH_IF_BLURRED:
         return None
     tiling = even[0].tiling
     fine, ring = tiling.zones[1], tiling.rings
-    calm = np.median([band.calm / (band.calm[fine].mean() + FAINTEST) for band in even], axis=0)
-    error = 1 / np.sqrt(sum(band.error**-2 for band in even))
+    calm = np.median([each.calm / (each.calm[fine].mean() + FAINTEST) for each in even], axis=0)
+    error = 1 / np.sqrt(sum(each.error**-2 for each in even))
     rings = _by_ring(calm, ring)
     steps = np.diff(np.log(rings[::-1]))
     limits = np.multiply(QUICKENING, [steps[0], steps[:2].max()]) + np.array([0, LEAST_STEP])
     if steps[0] < LEAST_STEP + 5 * error or any(steps[1:3] > limits):
         return None
-    rises = [_rise(_by_ring(band.calm, ring)) + 5 * band.error for band in even]
+    rises = [_rise(_by_ring(each.calm, ring)) + 5 * each.error for each in even]
     if rings[2] > STEEPEST * rings[4] or min(rises) < WHITER * _rise(rings):
         return None
     steps = np.clip(steps, 0, steps[:2].max())
@@ -45,8 +45,12 @@ def correlated_spectrum(large: list[Band], small: list[Band]) -> Noise | None:
     steps[-1] /= 4  # A tile's mean holds mostly signal; a blur's spectrum levels off there.
     noise = rings[-1] * np.exp(np.append(0, steps.cumsum()))[::-1]
     spectrum = calm * (noise / rings)[ring]
-    found = Noise(1, spectrum=(spectrum / spectrum.mean()).clip(min=1e-3).reshape(tiling.shape[1:]))
-    return None if any(band.tilt(found) < WHITER for band in small if not band.is_silent) else found
+    result = Noise(
+        1, spectrum=(spectrum / spectrum.mean()).clip(min=1e-3).reshape(tiling.shape[1:])
+    )
+    return (
+        None if any(each.tilt(result) < WHITER for each in small if not each.is_silent) else result
+    )
 
 
 def _by_ring(power: Floats, ring: Indices) -> Floats:

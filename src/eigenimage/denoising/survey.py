@@ -12,7 +12,7 @@ from ..core.pixels import Pixels
 from ..core.sizes import spans
 from ..core.sources import Source
 from ..core.stack import Stack
-from ..core.survey import READERS, sample, spread, summarise
+from ..core.survey import READERS, sample, spaced_places, summarise
 from .boxes import WIDEST, Place
 from .tiles import Floats, Mask
 
@@ -21,11 +21,13 @@ SAMPLE_PIXELS = 2**21
 RUN = 8
 """Consecutive images, in which to look for what lasts."""
 FEWEST_RUNS, MOST_RUNS = 4, 256
+"""In the sample. The risk estimate needs three or more, to learn and validate on different ones."""
 CHANCE = 1e-6
 """A pixel counts as fixed if it would stay the same by chance less often than this."""
 SKETCH_PIXELS = 2**25
 """In float32, 128 MB."""
 FEWEST_SKETCHES, MOST_SKETCHES = 16, 1024
+"""A quarter as many patterns can be found in a tile, and the search grows with their number."""
 
 
 def with_channels(block: Pixels) -> Pixels:
@@ -39,11 +41,11 @@ def draw_sample(stack: Stack) -> tuple[Pixels, list[Place]]:
     frames, rows, columns = min(RUN, count), min(height, WIDEST), min(width, WIDEST)
     grid = [
         np.s_[top : top + rows, left : left + columns]
-        for top in spread(height - rows, math.ceil(height / rows))
-        for left in spread(width - columns, math.ceil(width / columns))
+        for top in spaced_places(height - rows, math.ceil(height / rows))
+        for left in spaced_places(width - columns, math.ceil(width / columns))
     ]
     wanted = np.clip(SAMPLE_PIXELS // (frames * rows * columns), FEWEST_RUNS, MOST_RUNS)
-    starts = spread(count - frames, min(wanted, count // frames))
+    starts = spaced_places(count - frames, min(wanted, count // frames))
     order = cycle(np.random.default_rng(0).permutation(len(grid)))
     each = min(wanted // len(starts), len(grid))
     windows = {start: [grid[index] for index in islice(order, each)] for start in starts}
@@ -88,10 +90,10 @@ def _sums(mean: Floats, unit: float, together: int, source: Source, run: slice) 
 
 def mean_and_fixed(stack: Stack) -> tuple[NDArray[np.float64], Mask]:
     """The mean image, and the pixels that never change: masks and borders."""
-    found = summarise(stack, by_pixel=True)
+    summary = summarise(stack, by_pixel=True)
     mean, first, fixed = (
         with_channels(np.asarray(image)[None])[0]
-        for image in (found.mean, found.first, found.constant)
+        for image in (summary.mean, summary.first, summary.constant)
     )
     # With few images, or few photons, pixels stay the same by chance.
     repeats = (first[:, 1:] == first[:, :-1])[~fixed[:, 1:]]

@@ -20,7 +20,9 @@ Shifts: TypeAlias = tuple[tuple[int, int, int], ...]
 
 ALL = slice(None)
 SIDE = 8
+"""Of a tile, as in BM3D and in denoising by Gaussian mixtures of patches (EPLL)."""
 RING_ENDS = np.array([1, 4, 11, 24, 39, 54, 64]) / 64
+"""The share of a tile's coefficients, by rising frequency, at which each ring ends."""
 
 
 @cache
@@ -131,11 +133,11 @@ class WhitenedDct:
     """Between tiles' pixels, (tiles, size), and columns of coefficients with unit noise."""
 
     tiling: Tiling
-    spread: Floats
+    sigmas: Floats
     """The noise's standard deviation in each coefficient of a frame, as a column."""
 
     def forward(self, tiles: Floats) -> Floats:
-        coefficients = (self.tiling.basis / self.spread) @ self._frames(tiles).mT
+        coefficients = (self.tiling.basis / self.sigmas) @ self._frames(tiles).mT
         return self._across_frames(cosines(len(coefficients)), coefficients).reshape(-1, len(tiles))
 
     def back(self, coefficients: Floats, out: Floats) -> None:
@@ -156,7 +158,7 @@ class WhitenedDct:
 
     @cached_property
     def _synthesis(self) -> Floats:
-        return np.asarray(self.tiling.basis * self.spread * self.tiling.window)
+        return np.asarray(self.tiling.basis * self.sigmas * self.tiling.window)
 
     def _frames(self, tiles: Floats) -> Floats:
         return tiles.reshape(len(tiles), self.tiling.shape[0], -1).swapaxes(0, 1)

@@ -12,7 +12,7 @@ MOST_SERIES = 8
 """Depths and positions that are measured."""
 
 
-class Line(NamedTuple):
+class VarianceLine(NamedTuple):
     """A variance against brightness."""
 
     variance: float
@@ -23,19 +23,19 @@ class Line(NamedTuple):
         return self.variance + self.gain * (brightness - self.pivot)
 
 
-def measure_variances(stack: Stack) -> list[Line]:
+def measure_variances(stack: Stack) -> list[VarianceLine]:
     """For each channel alone: that of the quietest series and, if they differ, quietest image."""
     series = split(stack.annotated(rgb=False))
-    found = [_lines(each) for each in series[:: -(-len(series) // MOST_SERIES)]]
-    return [_quietest(list(lines)) for lines in zip(*found, strict=True)]
+    by_series = [_lines(each) for each in series[:: -(-len(series) // MOST_SERIES)]]
+    return [_quietest(list(lines)) for lines in zip(*by_series, strict=True)]
 
 
-def _quietest(lines: list[Line]) -> Line:
+def _quietest(lines: list[VarianceLine]) -> VarianceLine:
     brightness = float(np.mean([line.pivot for line in lines]))
     return min(lines, key=lambda line: line.at(brightness))
 
 
-def _lines(stack: Stack) -> list[Line]:
+def _lines(stack: Stack) -> list[VarianceLine]:
     measured, lines = Measured.of(stack, sketched=False), []
     for index, centre in enumerate(measured.colours.centre.tolist()):
         component = measured.component(index)
@@ -44,7 +44,9 @@ def _lines(stack: Stack) -> list[Line]:
             variance = noise.variance * unit * unit
             if noise.by_image:
                 variance *= float(noise.image_levels(component.runs).min())
-            lines.append(Line(variance, variance * noise.slope / unit, centre + noise.pivot * unit))
+            lines.append(
+                VarianceLine(variance, variance * noise.slope / unit, centre + noise.pivot * unit)
+            )
         else:
-            lines.append(Line(0, 0, centre))
+            lines.append(VarianceLine(0, 0, centre))
     return lines

@@ -12,8 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..core.arrays import Floats, Shaped
 from ..core.basis import Basis
-from ..core.blocks import handed_back, reshaped
-from ..core.door import as_rows
+from ..core.blocks import as_user_array, reshaped
+from ..core.conversion import as_rows
 from ..core.pixels import Pixels
 from ..core.preparation import Preparation
 from ..core.recipe import Recipe
@@ -343,4 +343,4 @@ def _flat(result: Any, lazy: bool = False) -> Any:
     if isinstance(result, np.ndarray):
         return result.reshape(len(result), -1)
     rows = as_rows(result)
-    return handed_back(reshaped(rows, (math.prod(rows.shape[1:]),)), lazy)
+    return as_user_array(reshaped(rows, (math.prod(rows.shape[1:]),)), lazy)

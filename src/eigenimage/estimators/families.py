@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.arrays import Floats
 from ..core.basis import Basis
-from ..core.blocks import held_if_small
+from ..core.blocks import loaded_if_small
 from ..core.sizes import is_small
 from ..core.stack import Stack
 from ..core.variance import measured
@@ -34,7 +34,7 @@ class PrincipalTransformer(ImageTransformer):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         def fit_for_now(given: Stack) -> Basis:
-            stack = held_if_small(samples := self.recipe.samples(given))
+            stack = loaded_if_small(samples := self.recipe.samples(given))
             basis = self.recipe.fit(stack, variances=not is_small(stack.shape))
             if basis.variances is None or not basis.variances_are_exact:
                 self._training = Recall(X, stack, is_copy=stack is not samples)

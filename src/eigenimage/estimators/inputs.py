@@ -11,7 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
 from ..core.blocks import prepare, reshaped
-from ..core.door import as_images, as_rows, as_samples
+from ..core.conversion import as_images, as_rows, as_samples
 from ..core.executors import THREADS
 from ..core.sizes import size_text
 from ..core.stack import Stack
@@ -79,9 +79,9 @@ def _stack(estimator: Any, X: Any, *, reset: bool, any_axes: bool) -> Stack:
     return as_samples(reshaped(as_rows(flat), _resolved(image_shape, flat.shape[1])))
 
 
-def _check_shape(image_shape: Any, found: tuple[int, ...]) -> None:
-    if image_shape is not None and _resolved(image_shape, math.prod(found)) != found:
-        raise ValueError(f"image_shape is {image_shape}, but the images are {size_text(found)}.")
+def _check_shape(image_shape: Any, given: tuple[int, ...]) -> None:
+    if image_shape is not None and _resolved(image_shape, math.prod(given)) != given:
+        raise ValueError(f"image_shape is {image_shape}, but the images are {size_text(given)}.")
 
 
 def _resolved(image_shape: Any, pixels: int) -> tuple[int, ...]:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.blocks import prepare
-from ..core.door import as_images
+from ..core.conversion import as_images
 from ..core.sizes import size_text
 from ..core.stack import Stack
 from ..core.survey import evenly_spaced

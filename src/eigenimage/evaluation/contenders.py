@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core import recipe
-from ..core.door import as_stack
+from ..core.conversion import as_stack
 from ..core.stack import Stack
 from ..recognition.features import Features, check_transformer
 from ..recognition.gallery import Gallery

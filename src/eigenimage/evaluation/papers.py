@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.basis import Basis
-from ..core.door import as_stack
+from ..core.conversion import as_stack
 from ..core.methods import e2dpca, eigenfaces, eigenimage, glram, two_dpca
 from ..core.quality import psnr
 from ..core.stack import Stack

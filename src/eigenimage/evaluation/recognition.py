@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.door import as_stack
+from ..core.conversion import as_stack
 from ..core.progress import tracked
 from ..core.stack import Stack
 from .accuracy import Accuracy, Scores, scored

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from ..core.arrays import Floats
 from ..core.basis import Basis
 from ..core.blocks import blocks_of
-from ..core.door import as_stack
+from ..core.conversion import as_stack
 from ..core.fold import to_planes
 from ..core.quality import squared_norm
 from ..core.recipe import Recipe
 from ..core.sizes import is_small, spans
-from ..core.survey import spread
+from ..core.survey import spaced_places
 from ..recognition.search import Indices
 from .settings import Setting
 from .subset import Subset
@@ -60,7 +60,7 @@ def run(subset: Subset, ranks: Sequence[int], job: Job) -> Outcome:
     errors = None if job.fold is None else slice_errors(basis, images[subset.folds[job.fold].test])
     steps = setting.recognition_steps(images.shape, ranks)
     needed = basis if basis.second else basis.truncated(*steps[-1].ranks)
-    left_out = training[spread(len(training) - 1, MOST_LEFT_OUT)]
+    left_out = training[spaced_places(len(training) - 1, MOST_LEFT_OUT)]
     found = nested_neighbours(
         _in_grid(basis, needed.project(images)),
         training,

@@ -27,10 +27,10 @@ def open_pictures(store: Store, names: list[str], preparation: Preparation) -> S
         if not _may_be_picture(store, names[0]) or len(first := decode(store.read(names[0]))) > 1:
             return None
     source = Pictures(store, names, stamps, preparation, preparation.apply(first))
-    facts: dict[str, Any] = {"names": names, "labels": folder_labels(names)}
+    fields: dict[str, Any] = {"names": names, "labels": folder_labels(names)}
     if source.kind == "tiff" and not preparation.resize:
-        facts["pixel_size"] = module("tiff").pixel_size_of(store.read(names[0]))
-    return Stack(source, Metadata(**facts, rgb=source.shape[3:] == (3,) or None))
+        fields["pixel_size"] = module("tiff").pixel_size_of(store.read(names[0]))
+    return Stack(source, Metadata(**fields, rgb=source.shape[3:] == (3,) or None))
 
 
 def _may_be_picture(store: Store, name: str) -> bool:

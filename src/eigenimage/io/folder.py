@@ -9,10 +9,10 @@ from ..core.threads import map_threads
 from .atomic import Replaces
 from .pictures import encode, holds
 from .registry import PICTURE_SUFFIXES
-from .stream import Stream
+from .stream import BlockStream
 
 
-def write_folder(folder: Path, stream: Stream) -> None:
+def write_folder(folder: Path, stream: BlockStream) -> None:
     names = _file_names(stream)
     for parent in {name.rpartition("/")[0] for name in names}:
         (folder / parent).mkdir(parents=True, exist_ok=True)
@@ -24,13 +24,13 @@ def write_folder(folder: Path, stream: Stream) -> None:
         start += len(block)
 
 
-def superseded_by(stream: Stream) -> Replaces:
+def superseded_by(stream: BlockStream) -> Replaces:
     """An old file may go if a new one takes its name, or if a file manager left it there."""
     names = set(_file_names(stream))
     return lambda name: name in names or name.rpartition("/")[2] in (".DS_Store", "Thumbs.db")
 
 
-def _file_names(stream: Stream) -> list[str]:
+def _file_names(stream: BlockStream) -> list[str]:
     """The images' own names, with another suffix only where their format would lose data."""
     count, fallback = stream.shape[0], _fallback_suffix(stream)
     given = stream.metadata.names
@@ -47,7 +47,7 @@ def _file_names(stream: Stream) -> list[str]:
     ]
 
 
-def _fallback_suffix(stream: Stream) -> str:
+def _fallback_suffix(stream: BlockStream) -> str:
     return ".png" if holds(".png", stream.shape[1:], stream.dtype) else ".tif"
 
 
@@ -61,7 +61,7 @@ def _confined(name: str) -> PurePosixPath:
     return PurePosixPath(name)
 
 
-def _write_files(folder: Path, stream: Stream, files: list[tuple[str, Pixels]]) -> None:
+def _write_files(folder: Path, stream: BlockStream, files: list[tuple[str, Pixels]]) -> None:
     fallback = _fallback_suffix(stream)
     pixel_size = stream.metadata.pixel_size
     for name, image in files:

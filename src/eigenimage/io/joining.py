@@ -77,7 +77,7 @@ def joined(parts: Mapping[str, Stack], labels: Sequence[str] | None = None) -> S
     if labels is not None:
         labels = np.repeat(labels, list(map(len, stacks))).tolist()
     sizes = {part.pixel_size for part in stacks}
-    facts: dict[str, Any] = {
+    fields: dict[str, Any] = {
         "names": list(chain.from_iterable(names)) if all(names) else None,
         "labels": np.concat(own) if len(own) == len(stacks) else labels,
         "axes": _joined_axes([part.metadata.axes for part in stacks], sum(map(len, stacks))),
@@ -86,7 +86,7 @@ def joined(parts: Mapping[str, Stack], labels: Sequence[str] | None = None) -> S
         "missing": _joined_masks(stacks),
         "header": first.metadata.header if len(stacks) == 1 else first.metadata.regridded_header(),
     }
-    return Stack(Joined([part.source for part in stacks]), replace(first.metadata, **facts))
+    return Stack(Joined([part.source for part in stacks]), replace(first.metadata, **fields))
 
 
 def _joined_masks(stacks: list[Stack]) -> Source | None:
@@ -124,8 +124,8 @@ def _joined_axes(grids: list[tuple[Axis, ...]], count: int) -> tuple[Axis, ...]:
 
 def with_frames(stack: Stack, frames: slice) -> Stack:
     """A range of the times or, where no axis is known to be time, of the outermost axis."""
-    facts = stack.metadata
-    grid = list(facts.axes or [Axis("n", len(stack))])
+    metadata = stack.metadata
+    grid = list(metadata.axes or [Axis("n", len(stack))])
     at = next((index for index, axis in enumerate(grid) if axis.name == "t"), 0)
     name, size, step, origin = grid[at]
     kept = range(size)[frames]
@@ -138,15 +138,15 @@ def with_frames(stack: Stack, frames: slice) -> Stack:
     if step is not None and (origin is not None or kept.start):
         origin = (origin or 0) + kept.start * step
     grid[at] = Axis(name, len(kept), step and step * kept.step, origin)
-    header = facts.header
-    if name == "z" or not facts.axes:
-        header = facts.regridded_header((1, 1, kept.step), (0, 0, kept.start))
-    facts = replace(
-        facts,
-        names=facts.names and tuple(facts.names[index] for index in positions),
-        labels=None if facts.labels is None else facts.labels[positions],
-        axes=tuple(grid) if facts.axes else (),
-        missing=facts.missing and Picked(facts.missing, positions),
+    header = metadata.header
+    if name == "z" or not metadata.axes:
+        header = metadata.regridded_header((1, 1, kept.step), (0, 0, kept.start))
+    metadata = replace(
+        metadata,
+        names=metadata.names and tuple(metadata.names[index] for index in positions),
+        labels=None if metadata.labels is None else metadata.labels[positions],
+        axes=tuple(grid) if metadata.axes else (),
+        missing=metadata.missing and Picked(metadata.missing, positions),
         header=header,
     )
-    return Stack(Picked(stack.source, positions), facts)
+    return Stack(Picked(stack.source, positions), metadata)

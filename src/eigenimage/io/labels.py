@@ -106,8 +106,8 @@ def _from_table(text: str, count: int, names: Sequence[str] | None) -> list[str]
             images = _match_names(cells, names) if names else _match_numbers(cells, count)
             if len(set(images.values())) > best[0]:
                 best = (len(set(images.values())), rows, column, images)
-    found, rows, column, images = best
-    if not found:
+    matched, rows, column, images = best
+    if not matched:
         return None
     labels = _collect(rows, _label_column(rows, column, images), images)
     missing = [image for image in range(count) if not labels.get(image)]

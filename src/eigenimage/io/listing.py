@@ -22,7 +22,9 @@ LARGEST_PICTURE_FILE = 8 * MOST_VALUES
 _HIDDEN = re.compile(r"(?:^|/)(?:\.(?!\.?/)|(?:__MACOSX|@eaDir|\$RECYCLE\.BIN)(?:/|$))")
 _READ_BINARY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 _NAMED_IN_UTF8 = 0x800
+"""The flag of a zip entry."""
 _SMALL_FILE = 2**16
+"""Bytes that the first read asks for, which is all of most pictures."""
 _SIDECARS = ("npy", "matlab", "hdf5", "zarr", "star")
 _NUMBER = re.compile(r"[0-9]+")
 
@@ -136,8 +138,8 @@ def expand(pattern: Path) -> tuple[Path, list[str]]:
     root = Path(*plain).absolute()
     rest = Path(*pattern.parts[len(plain) :])
     names: set[str] = set()
-    for found in glob.iglob(str(rest), root_dir=root, recursive=True):  # noqa: PTH207
-        name, path = found.replace(os.sep, "/").rstrip("/"), root / found
+    for match in glob.iglob(str(rest), root_dir=root, recursive=True):  # noqa: PTH207
+        name, path = match.replace(os.sep, "/").rstrip("/"), root / match
         is_folder = path.is_dir() and not name.endswith(".zarr")
         names.update(walk(str(path), [], f"{name}/") if is_folder else [name])
     return root, list(names)

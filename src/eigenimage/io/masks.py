@@ -8,20 +8,20 @@ from numpy.typing import ArrayLike
 
 from ..core.arrays import Array, to_host
 from ..core.blocks import derive, prepared_mask
-from ..core.door import as_stack
+from ..core.conversion import as_stack
 from ..core.pixels import Pixels
 from ..core.preparation import Preparation
 from ..core.sizes import size_text
 from ..core.sources import Repeated
 from ..core.stack import Stack
-from .hints import Hints
+from .options import ReadOptions
 from .paths import StrPath, as_path
 from .reading import open_stack
 
 
 def masked(stack: Stack, mask: StrPath | ArrayLike) -> Stack:
     if isinstance(mask, str | os.PathLike):
-        valid = open_stack(mask, Hints(axes="hw") if _is_plane(mask) else Hints())
+        valid = open_stack(mask, ReadOptions(axes="hw") if _is_plane(mask) else ReadOptions())
     else:
         given = np.asarray(mask)
         valid = as_stack(

@@ -19,7 +19,7 @@ from .container import VERSION, Container, Member, write_container
 from .paths import StrPath
 
 KIND = "model"
-_FACTS = {
+_FIELDS = {
     "count": int,
     "energy": float,
     "share_is_exact": bool,
@@ -92,9 +92,12 @@ class Model:
 
 def basis_meta(basis: Basis) -> dict[str, Any]:
     """The part of a basis that goes in a container's JSON."""
-    facts = {name: getattr(basis, name) for name in (*_FACTS, *_FLAGS)}
-    facts["share"] = basis.explained_ratio
-    return facts | {"fold": asdict(basis.fold), "second": basis.second and basis_meta(basis.second)}
+    fields = {name: getattr(basis, name) for name in (*_FIELDS, *_FLAGS)}
+    fields["share"] = basis.explained_ratio
+    return fields | {
+        "fold": asdict(basis.fold),
+        "second": basis.second and basis_meta(basis.second),
+    }
 
 
 def basis_members(basis: Basis, prefix: str = "") -> Iterator[Member]:
@@ -135,11 +138,11 @@ def read_basis(box: Container, meta: dict[str, Any], prefix: str = "") -> Basis:
         values = floats(f"{name}_energies")
         return Eigenpairs(values, floats(name, length, len(values)))
 
-    facts = {name: kind(meta[name]) for name, kind in _FACTS.items()}
-    facts |= {name: bool(meta[name]) for name in _FLAGS if name in meta}
+    fields = {name: kind(meta[name]) for name, kind in _FIELDS.items()}
+    fields |= {name: bool(meta[name]) for name in _FLAGS if name in meta}
     mean, fold = floats("mean"), Fold(**meta["fold"])
     names = mode_names(mean.ndim if f"{prefix}axis1" in box else 2)
-    basis = Basis(mean, modes=(None,) * len(names), fold=fold, **facts)
+    basis = Basis(mean, modes=(None,) * len(names), fold=fold, **fields)
     scatters: dict[Side, Floats] = {
         side: floats(f"{side}_scatter", length, length)
         for side, length in zip(BOTH_SIDES, basis.lengths, strict=False)

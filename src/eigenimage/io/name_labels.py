@@ -31,7 +31,7 @@ def _folder(name: str, level: int) -> str:
 
 
 def _match(name: str, pattern: re.Pattern[str]) -> str:
-    found = pattern.search(name.rpartition("/")[2])
-    if not (found and (label := found[1 if pattern.groups else 0])):
+    match = pattern.search(name.rpartition("/")[2])
+    if not (match and (label := match[1 if pattern.groups else 0])):
         raise ValueError(f"The label pattern {pattern.pattern!r} finds nothing in {name}.")
     return label

@@ -8,9 +8,9 @@ from pathlib import Path
 from ..core.blocks import prepare
 from ..core.stack import Stack
 from .checks import blame, check_stack
-from .hints import Hints, arrange
 from .joining import joined
 from .listing import Archive, Folder, Store, expand, folder_labels, image_files, is_zarr, walk
+from .options import ReadOptions, arrange
 from .paths import StrPath, as_path
 from .pictures import decode
 from .registry import (
@@ -25,7 +25,7 @@ from .registry import (
 from .stamps import Guarded, Stamps
 
 
-def open_stack(path: StrPath, hints: Hints) -> Stack:
+def open_stack(path: StrPath, options: ReadOptions) -> Stack:
     """Open a file, a folder or a glob of any format but our own."""
     place = as_path(path).absolute()
     if not place.exists() and not glob.has_magic(str(path)):
@@ -36,31 +36,31 @@ def open_stack(path: StrPath, hints: Hints) -> Stack:
             root, names = expand(place)
             if not names:
                 raise ValueError("no file matches it.")
-            return open_many(Folder(root), image_files(Folder(root), names), hints)
+            return open_many(Folder(root), image_files(Folder(root), names), options)
         if kind == "folder":
             links: list[Path] = []
             names = image_files(Folder(place), walk(str(place), links))
-            return open_many(Folder(place), names, hints, [place, *links])
+            return open_many(Folder(place), names, options, [place, *links])
         stamps = Stamps([place] if place.is_file() else [])
         if kind == "zip":
             archive = Archive(place)
-            stack = open_many(archive, image_files(archive, archive.entries), hints, [place])
+            stack = open_many(archive, image_files(archive, archive.entries), options, [place])
         elif kind == "picture":
-            hints.refuse_array_options()
+            options.refuse_array_options()
             frames = decode(place.read_bytes())
-            stack = arrange(frames, hints, "nhwc"[: frames.ndim])
+            stack = arrange(frames, options, "nhwc"[: frames.ndim])
         else:
-            stack = module(kind).open_stack(place, hints)
+            stack = module(kind).open_stack(place, options)
         check_stack(stack.shape)
-    facts = stack.metadata
-    if len(stack) == 1 and facts.names is None and kind in ("picture", "tiff", "dicom"):
-        facts = replace(facts, names=(place.name,))
+    metadata = stack.metadata
+    if len(stack) == 1 and metadata.names is None and kind in ("picture", "tiff", "dicom"):
+        metadata = replace(metadata, names=(place.name,))
     if kind in ("picture", "video") and stack.shape[3:] == (3,):
-        facts = replace(facts, rgb=True)
-    files = tuple(dict.fromkeys([place, *facts.files]))
+        metadata = replace(metadata, rgb=True)
+    files = tuple(dict.fromkeys([place, *metadata.files]))
     for file in files[1:] if kind not in ("star", "zip") else ():  # those watch their own
         stamps.add(str(file))
-    return Stack(Guarded(stack.source, as_path(path), stamps), replace(facts, files=files))
+    return Stack(Guarded(stack.source, as_path(path), stamps), replace(metadata, files=files))
 
 
 def kind_of(path: Path) -> str:
@@ -89,30 +89,32 @@ def kind_of(path: Path) -> str:
     )
 
 
-def open_many(store: Store, names: list[str], hints: Hints, inputs: Sequence[Path] = ()) -> Stack:
+def open_many(
+    store: Store, names: list[str], options: ReadOptions, inputs: Sequence[Path] = ()
+) -> Stack:
     """The images of these files, one after another. `inputs` stand for the files, if given."""
     from .collection import open_pictures
 
-    if (stack := open_pictures(store, names, hints.preparation)) is not None:
-        hints.refuse_array_options()
+    if (stack := open_pictures(store, names, options.preparation)) is not None:
+        options.refuse_array_options()
     elif isinstance(store, Archive):
         raise ValueError(f"{names[0]} in it is no single picture. Unpack the archive first.")
     else:
-        stack = _open_recording(store.root, names, hints)
+        stack = _open_recording(store.root, names, options)
     files = [*(inputs or (store.root / name for name in names)), *stack.metadata.files]
     return stack.annotated(files=tuple(dict.fromkeys(files)))
 
 
-def _open_recording(root: Path, names: list[str], hints: Hints) -> Stack:
+def _open_recording(root: Path, names: list[str], options: ReadOptions) -> Stack:
     if kind_of(root / names[0]) == "dicom":
-        series: Stack = module("dicom").open_series(root, names, hints)
+        series: Stack = module("dicom").open_series(root, names, options)
         return series
     parts: dict[str, Stack] = {}
     covered: set[Path] = set()
     for name in names:
         if root / name not in covered:  # as one file of an OME set opens them all
-            parts[name] = prepare(open_stack(root / name, hints), hints.preparation)
+            parts[name] = prepare(open_stack(root / name, options), options.preparation)
             covered.update(parts[name].metadata.files)
     stack = joined(parts, folder_labels(list(parts)))
-    is_tiff = kind_of(root / names[0]) == "tiff" and not hints.axes
+    is_tiff = kind_of(root / names[0]) == "tiff" and not options.axes
     return module("tiff").with_volumes(stack, root / names[0]) if is_tiff else stack

@@ -1,6 +1,6 @@
 """The one table of formats, for reading and writing. Their modules are imported on use.
 
-A stack format's module has `open_stack(path, hints)`, and `write(path, stream)` if it can be
+A stack format's module has `open_stack(path, options)`, and `write(path, stream)` if it can be
 written. A picture format's has `decode(data)`, `declares_grey(head)` and perhaps `encode`.
 """
 

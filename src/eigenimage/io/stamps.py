@@ -29,11 +29,11 @@ class Stamps:
 
     def check(self, path: str, now: os.stat_result | None = None) -> None:
         size, modified, inode, changed = self._seen[path]
-        found = _stamp(now or os.stat(path))  # noqa: PTH116
+        stamp = _stamp(now or os.stat(path))  # noqa: PTH116
         # chmod alters only the last, and some network drives only the third. A new file has both.
-        is_same = found[:2] == (size, modified) and (found[2] == inode or found[3] == changed)
+        is_same = stamp[:2] == (size, modified) and (stamp[2] == inode or stamp[3] == changed)
         # Another machine may have its own copy, of which only the size can be known.
-        if not is_same and (platform.node() == self._host or found[0] != size):
+        if not is_same and (platform.node() == self._host or stamp[0] != size):
             raise UnreadableError(f"{path} has changed since it was opened. Open it again.")
 
     def check_all(self) -> None:

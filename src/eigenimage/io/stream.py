@@ -16,7 +16,7 @@ ATTRIBUTE = "eigenimage"
 
 
 @dataclass(frozen=True)
-class Stream:
+class BlockStream:
     """A stack as C-ordered blocks, to be gone through once."""
 
     shape: tuple[int, ...]

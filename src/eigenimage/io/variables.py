@@ -16,12 +16,12 @@ LABEL_WORDS = ("label", "labels", "y", "gnd", "class", "classes", "target", "tar
 def choose_images(shapes: Mapping[str, Shape], key: str | None) -> str:
     """Pick the images among a file's named arrays."""
     if key is not None or len(shapes) == 1:
-        found = [name for name in shapes if key is None or name == key.strip("/")]
+        candidates = [name for name in shapes if key is None or name == key.strip("/")]
     else:
-        found = _possible_images(shapes)
-        found = [name for name in found if "mask" not in _words(name)] or found
-    if len(found) == 1:
-        return found[0]
+        candidates = _possible_images(shapes)
+        candidates = [name for name in candidates if "mask" not in _words(name)] or candidates
+    if len(candidates) == 1:
+        return candidates[0]
     if not shapes:
         raise ValueError("it holds no array of numbers.")
     listing = ", ".join(f"{name} {shape}" for name, shape in list(shapes.items())[:20])
@@ -39,10 +39,12 @@ def _long_axes(shape: Shape) -> int:
 def choose_labels(shapes: Mapping[str, Shape], images: str) -> str | None:
     """Pick the vector that its name marks as the labels of these images: y_test for x_test."""
     vectors = [name for name, shape in shapes.items() if shape and math.prod(shape) == max(shape)]
-    found = [name for name in vectors if _names_labels(name)]
-    if len(found) > 1 or len(_possible_images(shapes)) > 1:
-        found = [name for name in found if _words(name) - set(LABEL_WORDS) <= _words(images)]
-    return found[0] if len(found) == 1 else None
+    candidates = [name for name in vectors if _names_labels(name)]
+    if len(candidates) > 1 or len(_possible_images(shapes)) > 1:
+        candidates = [
+            name for name in candidates if _words(name) - set(LABEL_WORDS) <= _words(images)
+        ]
+    return candidates[0] if len(candidates) == 1 else None
 
 
 def labelled(stack: Stack, values: Pixels | None) -> Stack:

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from ..core.arrays import Array, to_host
 from ..core.blocks import stream_blocks
-from ..core.door import as_rows, as_stack
+from ..core.conversion import as_rows, as_stack
 from ..core.metadata import Metadata
 from ..core.missing import with_nan
 from ..core.pixels import Pixels, to_dtype
@@ -22,7 +22,7 @@ from .folder import superseded_by, write_folder
 from .paths import StrPath, as_path
 from .pictures import encode, holds
 from .registry import BY_SUFFIX, FORMATS, PICTURE_SUFFIXES, module, suffix_of
-from .stream import Stream
+from .stream import BlockStream
 
 
 def write_stack(
@@ -129,21 +129,23 @@ def _kind(path: StrPath) -> str:
     )
 
 
-def _lent(facts: Metadata, stack: Stack) -> Metadata:
-    facts = replace(facts, files=(*facts.files, *stack.metadata.files), missing=None)
-    if stack.shape[3:] != (len(facts.channel_names or ()),):
-        facts = replace(facts, channel_names=None)
-    return facts if stack.shape[3:] == (3,) or not facts.rgb else replace(facts, rgb=None)
+def _lent(metadata: Metadata, stack: Stack) -> Metadata:
+    metadata = replace(metadata, files=(*metadata.files, *stack.metadata.files), missing=None)
+    if stack.shape[3:] != (len(metadata.channel_names or ()),):
+        metadata = replace(metadata, channel_names=None)
+    return metadata if stack.shape[3:] == (3,) or not metadata.rgb else replace(metadata, rgb=None)
 
 
-def _stream(path: StrPath, like: Stack, dtype: np.dtype[Any], blocks: Iterable[Pixels]) -> Stream:
+def _stream(
+    path: StrPath, like: Stack, dtype: np.dtype[Any], blocks: Iterable[Pixels]
+) -> BlockStream:
     shape = like.shape
     if shape[3:] == (1,) and _kind(path) not in ("npy", "hdf5", "zarr"):
         shape = shape[:3]  # to image formats, one channel is grey
-    return Stream(shape, dtype, (b.reshape(-1, *shape[1:]) for b in blocks), like.metadata)
+    return BlockStream(shape, dtype, (b.reshape(-1, *shape[1:]) for b in blocks), like.metadata)
 
 
-def _replaces(kind: str, stream: Stream) -> Replaces | None:
+def _replaces(kind: str, stream: BlockStream) -> Replaces | None:
     if kind == "folder":
         return superseded_by(stream)
     return module(kind).replaces if kind == "zarr" else None
@@ -177,7 +179,7 @@ def _unless_flattened(blocks: Iterator[Pixels], stack: Stack, like: Stack) -> It
         )
 
 
-def _write_picture(path: Path, stream: Stream) -> None:
+def _write_picture(path: Path, stream: BlockStream) -> None:
     suffix = path.suffix.lower()
     if stream.shape[0] > 1:
         raise ValueError(

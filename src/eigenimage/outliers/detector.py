@@ -10,14 +10,14 @@ import numpy as np
 
 from ..core.arrays import Array, to_host
 from ..core.blocks import map_blocks, on_host
-from ..core.door import as_stack
+from ..core.conversion import as_stack
 from ..core.fold import to_planes
 from ..core.gaps import inpainted
 from ..core.methods import eigenfaces
 from ..core.missing import smoothly_filled
 from ..core.sizes import images_in, pieces, size_text
 from ..core.stack import Stack
-from ..core.survey import spread
+from ..core.survey import spaced_places
 from ..core.threads import map_threads
 from .features import KINDS, Floats, peaks, summed_squares
 
@@ -25,6 +25,7 @@ DEFAULT_RATE = 0.01
 FEWEST_IMAGES, MOST_IMAGES, SAMPLE_PIXELS = 10, 1000, 2**23
 """Fitting needs two images a fold, and holds a sample of at most these images and pixels."""
 FOLDS = 5
+"""Each is scored by a model of the other four fifths, which is nearly as good as one of all."""
 MOST_COMPONENTS, IMAGES_A_COMPONENT = 32, 4
 """Enough for a pixel of jitter and changes of light. More would begin to learn the defects."""
 SURELY_ODD = 1e-5
@@ -33,7 +34,7 @@ PIECE = 2**17
 """Pixels that stay in the cache."""
 ABOVE_NOISE = 1.5
 """Times the last component's spread. Weaker ones are as large only in the images fitted."""
-COMPONENT_SPREAD = 0.6
+COMPONENT_DEVIATION = 0.6
 """That of |z| for a normal z. Components that only fit noise seem steadier than they are."""
 PRIOR_IMAGES = 20
 """A place may light up in a new image though so many left it quiet. At 10 to 30, false alarms on
@@ -82,18 +83,18 @@ class Subspace(NamedTuple):
 class Scale(NamedTuple):
     """The median of each measure on good images, and a standard deviation that odd ones spare."""
 
-    middles: Floats
-    spreads: Floats
+    medians: Floats
+    deviations: Floats
 
     @classmethod
     def of(cls, measures: Floats) -> "Scale":
-        low, middles, high = np.quantile(measures, [0.16, 0.5, 0.84], axis=0)
-        spreads = np.maximum(high - middles, (high - low) / 2) + 1e-3 * middles + 1e-6
-        spreads[-1] = max(spreads[-1], COMPONENT_SPREAD)
-        return cls(middles, spreads)
+        low, medians, high = np.quantile(measures, [0.16, 0.5, 0.84], axis=0)
+        deviations = np.maximum(high - medians, (high - low) / 2) + 1e-3 * medians + 1e-6
+        deviations[-1] = max(deviations[-1], COMPONENT_DEVIATION)
+        return cls(medians, deviations)
 
     def scores(self, measures: Floats) -> Floats:
-        return np.asarray(((measures - self.middles) / self.spreads).max(axis=1))
+        return np.asarray(((measures - self.medians) / self.deviations).max(axis=1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,16 +116,16 @@ class Detector:
                 f"It takes {FEWEST_IMAGES} images to learn the usual, not {len(stack)} sample(s)."
             )
         count = np.clip(images_in(SAMPLE_PIXELS, stack.shape), 4 * FEWEST_IMAGES, MOST_IMAGES)
-        rows = np.array(spread(len(stack) - 1, int(count)))
+        rows = np.array(spaced_places(len(stack) - 1, int(count)))
         images = _complete(stack)[rows]
         for _ in range(3):
-            found = cls._of(images, rows, rate)
-            scores = np.array(list(found.held_out.values()))
+            detector = cls._of(images, rows, rate)
+            scores = np.array(list(detector.held_out.values()))
             is_good = scores <= _gumbel_quantile(scores, SURELY_ODD)
             if is_clean or is_good.all() or is_good.sum() < FEWEST_IMAGES:
                 break
             images, rows = images[is_good], rows[is_good]
-        return found
+        return detector
 
     @classmethod
     def _of(cls, images: Floats, rows: np.ndarray, rate: float) -> "Detector":

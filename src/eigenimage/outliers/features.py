@@ -36,15 +36,15 @@ def summed_squares(planes: Floats) -> Floats:
 
 def peaks(planes: Floats, weights: Floats) -> Floats:
     """For each image, the largest weighted sum of each kind."""
-    found = np.zeros((len(planes), KINDS), np.float32)
+    largest = np.zeros((len(planes), KINDS), np.float32)
     writable = np.require(weights, requirements="W")  # joblib's workers map them read-only
-    _visit(planes.astype(np.float32, copy=False), ends_of(planes.shape), writable, found)
-    return found
+    _visit(planes.astype(np.float32, copy=False), ends_of(planes.shape), writable, largest)
+    return largest
 
 
 @compiled
-def _visit(planes: Floats, ends: NDArray[np.intp], each: Floats, found: Floats) -> None:
-    """Add the sums' squares to `each` or, if there is room in `found`, weigh them by it."""
+def _visit(planes: Floats, ends: NDArray[np.intp], each: Floats, largest: Floats) -> None:
+    """Add the sums' squares to `each` or, if there is room in `largest`, weigh them by it."""
     count, channels, h, w = planes.shape
     room = 2 * (h + LINE) * (w + LINE) + 4 * LINE
     sums = np.zeros(ends[-1], np.float32)
@@ -56,13 +56,13 @@ def _visit(planes: Floats, ends: NDArray[np.intp], each: Floats, found: Floats) 
             _squares(plane.ravel(), w, sums, first)
             _lines(plane, sums[ends[3] : ends[4]], first, second)
             _lines(plane.T, sums[ends[4] :], first, second)
-            if not len(found):
+            if not len(largest):
                 own += sums * sums
                 continue
             for kind in range(KINDS):
                 start = ends[kind - 1] if kind else 0
                 peak = _peak(sums[start : ends[kind]], own[start:])
-                found[image, kind] = max(found[image, kind], peak)
+                largest[image, kind] = max(largest[image, kind], peak)
 
 
 @inlined

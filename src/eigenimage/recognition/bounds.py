@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from ..core.arrays import (
     Array,
     Floats,
-    beside,
+    cast_like,
     centred,
     in_float64,
     is_device_array,
@@ -66,7 +66,7 @@ def full_bounds(gallery: NDArray[Any], probes: Array, distance: Distance) -> Arr
         // growth,
     )
     count, layout = gallery.shape[0], cell_layout(gallery.shape[0])
-    filler = beside(np.full((probes.shape[0], math.prod(layout) - count), np.inf), origin)
+    filler = cast_like(np.full((probes.shape[0], math.prod(layout) - count), np.inf), origin)
     table: Array = xp.concat([*map(columns, spans(count, size)), filler], axis=1)
     return xp.reshape(table, (-1, *layout))
 

@@ -108,11 +108,13 @@ def calibrate(
     )
     threshold = math.exp(min(np.median(nearest) + room, farthest))
     by_label = np.minimum(reach, _by_own_members(members, labels, rate)).tolist()
-    found = Calibration(
+    calibration = Calibration(
         power, score, by_label, farthest, pairs, min(strict, score), threshold, None
     )
-    is_named = found.accepts(*members[1:]) & (members.own == members.taken_for)
-    return found._replace(members_named=float(is_named.mean())) if has_members else found
+    is_named = calibration.accepts(*members[1:]) & (members.own == members.taken_for)
+    return (
+        calibration._replace(members_named=float(is_named.mean())) if has_members else calibration
+    )
 
 
 def _log(values: Floats) -> Floats:

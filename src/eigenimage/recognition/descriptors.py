@@ -37,8 +37,11 @@ _ORIENTATIONS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES), np.full(8, -m
 
 def descriptors_of(stack: Stack, names: Collection[str] = ("pixels", *EDGE_SIDES)) -> Descriptors:
     blocks = map_blocks(partial(_block_descriptors, tuple(names)), smoothly_filled(stack))
-    found = list(chain.from_iterable(blocks))
-    return {name: np.concatenate([descriptors[name] for descriptors in found]) for name in found[0]}
+    by_piece = list(chain.from_iterable(blocks))
+    return {
+        name: np.concatenate([descriptors[name] for descriptors in by_piece])
+        for name in by_piece[0]
+    }
 
 
 def _block_descriptors(names: tuple[str, ...], block: Array) -> list[Descriptors]:

@@ -53,21 +53,21 @@ def forget(
         if mode is not None:
             theirs, all_lines = (_scatter(x, index) for x in (removed, before))
             room = _not_theirs(theirs, all_lines) if shows_images else np.eye(len(theirs))
-            values, turn = leading(room.T @ _scatter(new[:fitted], index) @ room)
-            vectors = mode.vectors @ (turn := room @ turn)
+            values, rotation = leading(room.T @ _scatter(new[:fitted], index) @ room)
+            vectors = mode.vectors @ (rotation := room @ rotation)
             modes[index] = Eigenpairs(values, signed(vectors))
             signs = np.where(np.vecdot(vectors.T, signed(vectors).T) < 0, -1, 1)
-            new = mode_product(new, turn * signs, index + 1)
+            new = mode_product(new, rotation * signs, index + 1)
     inside, outside = _squares(new), outside[kept]
-    facts: dict[str, Any] = {"count": fitted, "variances": None}
+    fields: dict[str, Any] = {"count": fitted, "variances": None}
     if whiten or basis.is_discriminant:  # what lies outside the basis is not known
-        facts["energy"] = basis.energy * fitted / basis.count
+        fields["energy"] = basis.energy * fitted / basis.count
     else:
         outside = outside + np.maximum(_squares(old) - inside, 0)
-        facts["energy"] = float(np.sum(inside[:fitted] + outside[:fitted]))
-        facts["explained_ratio"] = explained_ratio(inside[:fitted].sum(), facts["energy"])
-    last = replace(last, modes=tuple(modes), **facts)
-    basis = replace(basis, second=last, **facts) if basis.second else last
+        fields["energy"] = float(np.sum(inside[:fitted] + outside[:fitted]))
+        fields["explained_ratio"] = explained_ratio(inside[:fitted].sum(), fields["energy"])
+    last = replace(last, modes=tuple(modes), **fields)
+    basis = replace(basis, second=last, **fields) if basis.second else last
     basis = with_squares(
         replace(basis, mean=mean, whiten=whiten), np.sum(new[:fitted] ** 2, axis=0)
     )

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from ..core.arrays import Floats
 from ..core.blocks import part_of, prepare
-from ..core.door import as_samples
+from ..core.conversion import as_samples
 from ..core.missing import all_present
 from ..core.preparation import Preparation
 from ..core.sizes import size_text, spans
@@ -33,6 +33,7 @@ TOO_SMALL = (
     "Enroll more, or give a threshold (inf always names the nearest)."
 )
 PROBES_AT_ONCE = 4096
+"""Their descriptors take some 20 MB."""
 COPY_COSINE = 1e-4
 """Rounding leaves an image at less than this cosine distance from itself."""
 COPY_SHARE = 1e-5
@@ -179,16 +180,18 @@ class Gallery:
         judged = 1 + next_labels(labels) * (threshold is None)
         beyond = np.maximum(probes.outside - self.placed.outside.max(), 0)
         points = stack.executor.place(probes.points)
-        found, plain = match(self._index, self.codes, points, beyond, max(min(k, labels), judged))
-        is_known = found.distances[:, 0] <= (
+        matches, plain = match(self._index, self.codes, points, beyond, max(min(k, labels), judged))
+        is_known = matches.distances[:, 0] <= (
             self._copy_distance if threshold is None else threshold
         )
         if threshold is None and self.calibration:
-            nearest = self.codes[found.rows[:, 0]]
-            is_known |= self.calibration.accepts(nearest, found.distances[:, :judged], found.reach)
+            nearest = self.codes[matches.rows[:, 0]]
+            is_known |= self.calibration.accepts(
+                nearest, matches.distances[:, :judged], matches.reach
+            )
         # With a method, the distances shown are the textbook's.
-        shown = found.distances if isinstance(self.space, TunedSpace) else plain
-        return list(map(self._identification, found.rows[:, :k], shown[:, :k], is_known))
+        shown = matches.distances if isinstance(self.space, TunedSpace) else plain
+        return list(map(self._identification, matches.rows[:, :k], shown[:, :k], is_known))
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -231,10 +234,10 @@ class Gallery:
         images = zip(self.codes, map(bytes, next(iter(self.descriptions.values()))), strict=True)
         rows = np.sort(list({image: row for row, image in enumerate(images)}.values()))
         search = self.space.searcher(self.descriptions, self.codes)
-        found = hold_out(
+        held_out = hold_out(
             lambda known, probes, k: search(rows[known], rows[probes], k), self.codes[rows]
         )
-        answers = [each.renumbered(rows) for each in found]
+        answers = [each.renumbered(rows) for each in held_out]
         if self.refits:  # only the images that were enrolled later are new to the method as it is
             later = [each.where(each.own >= self.refits.fitted) for each in answers]
             answers = list(map(Answers.joined, later, self.refits.answers))

@@ -79,13 +79,13 @@ class Index:
         return Neighbours(rows, from_costs(cost, self.distance))
 
     def _search_each_group(self, probes: Array, k: int, groups: Indices) -> Ranked:
-        found = []
+        by_group = []
         for group in np.unique(groups):
             (members,) = np.nonzero(groups == group)
             index = Index(self.gallery[members], self.distance)
             rows, cost = index._search(probes, 1, None)
-            found.append((members[rows], cost))
-        rows, cost = map(np.hstack, zip(*found, strict=True))
+            by_group.append((members[rows], cost))
+        rows, cost = map(np.hstack, zip(*by_group, strict=True))
         return _cheapest(rows, cost, k, None)
 
     def _search(self, probes: Array, k: int, groups: Indices | None) -> Ranked:
@@ -93,12 +93,12 @@ class Index:
         for axes in list(widths)[:1]:
             self._sketch(axes)  # Here it has every thread to itself.
         size = _probes_at_once(probes, self.gallery.shape[0])
-        found = map_threads(
+        by_block = map_threads(
             lambda span: self._search_block(probes[span, ...], k, groups, widths),
             spans(probes.shape[0], size),
             1 if is_device_array(probes) else MOST_TABLES,
         )
-        rows, cost = map(np.concatenate, zip(*found, strict=True))
+        rows, cost = map(np.concatenate, zip(*by_block, strict=True))
         return rows, cost
 
     def _check(self, probes: Array, k: int, most: int) -> None:
@@ -130,12 +130,12 @@ class Index:
         here = to_host(probes)
         for axes in filter(widths.get, widths):
             bounds = self._sketch(axes).bounds(here, probes)
-            if bounds is not None and (found := self._best(here, bounds, k, groups, affordable)):
-                return found
+            if bounds is not None and (ranked := self._best(here, bounds, k, groups, affordable)):
+                return ranked
             widths[axes] = False
         bounds = full_bounds(self.gallery, probes if has_float64(probes) else here, self.distance)
-        if found := self._best(here, bounds, k, groups, math.inf):
-            return found
+        if ranked := self._best(here, bounds, k, groups, math.inf):
+            return ranked
         raise ValueError("Cannot compare coefficients that are NaN, infinite or beyond 1e150.")
 
     def _best(

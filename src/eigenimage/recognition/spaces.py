@@ -15,7 +15,7 @@ import numpy as np
 from ..core.arrays import Array, Floats, centred, namespace, to_host
 from ..core.basis import Basis
 from ..core.blocks import map_blocks
-from ..core.door import as_stack
+from ..core.conversion import as_stack
 from ..core.methods import eigenfaces
 from ..core.pixels import Pixels
 from ..core.projector import Projector

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from numpy.typing import NDArray
 from PIL import Image
 
-from ..core.door import as_stack
+from ..core.conversion import as_stack
 from ..core.pixels import to_dtype
 from ..core.survey import evenly_spaced
 from ..evaluation.accuracy import Accuracy

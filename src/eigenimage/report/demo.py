@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..core.door import as_stack
+from ..core.conversion import as_stack
 from ..core.methods import eigenimage
 from ..evaluation.comparison import Comparison
 from .curves import draw_accuracy

@@ -13,6 +13,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 TOKENS = 16
+"""So that a table is one vector of the CPU, or two."""
 PRECISION = 16
 """The frequencies of a table's tokens add up to 2 to this power."""
 FRACTION = 30 - PRECISION
@@ -40,8 +41,8 @@ def find_token(_: Any, tables: Any, row: Any, unit: Any, height: Any) -> Any:
     def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
         entries = builder.load(_table(context, builder, tables, *values[:2]), align=4)
         starts = builder.add(builder.ashr(entries, _TABLE(FRACTION)), _TABLE(list(range(TOKENS))))
-        units = _spread(builder, values[2])
-        heights = _spread(builder, values[3], _WIDE)
+        units = _broadcast(builder, values[2])
+        heights = _broadcast(builder, values[3], _WIDE)
         starts = builder.mul(builder.zext(starts, _WIDE), builder.zext(units, _WIDE))
         below = builder.icmp_signed("<=", starts, heights)
         count = builder.ctpop(builder.bitcast(below, ir.IntType(TOKENS)))
@@ -58,7 +59,7 @@ def learn_token(_: Any, tables: Any, row: Any, token: Any, rate: Any, uses: Any)
         place = _table(context, builder, tables, *values[:2])
         entries, token, rate = (
             builder.load(place, align=4),
-            *(_spread(builder, v) for v in values[2:4]),
+            *(_broadcast(builder, v) for v in values[2:4]),
         )
         is_above = builder.icmp_signed(">", _TABLE(list(range(TOKENS))), token)
         gaps = builder.sub(builder.select(is_above, _TABLE(CERTAIN), _TABLE(0)), entries)
@@ -74,6 +75,6 @@ def _table(context: Any, builder: Any, kind: Any, array: Any, row: Any) -> Any:
     return builder.gep(builder.bitcast(first, _TABLE.as_pointer()), [row])
 
 
-def _spread(builder: Any, number: Any, kind: Any = _TABLE) -> Any:
+def _broadcast(builder: Any, number: Any, kind: Any = _TABLE) -> Any:
     first = builder.insert_element(kind(None), builder.trunc(number, kind.element), _INT32(0))
     return builder.shuffle_vector(first, first, _TABLE(0))

@@ -12,6 +12,7 @@ from ..transform import Numbers
 from .symbols import UNIT_BITS, Coder, State, code, size_class
 
 MARGIN = 2
+"""As far as any of the TAPS looks."""
 NEAR = 3
 """The first weights are for the two pixels to the left, and for the median of JPEG-LS."""
 OWN, MEAN, CHANNEL = range(3)
@@ -23,9 +24,11 @@ TAPS = np.array([(which, *at) for which, all in enumerate([_OWN, _OTHER, _OTHER]
 MEAN_FINENESS = 16
 """The mean image is given in so many parts of a unit."""
 HALF = 1 << UNIT_BITS - 1
+"""Of a pixel's unit, in a prediction."""
 LARGEST = 2**30
 """Pixels are from 0 to below this."""
 PLAIN, FLAT, STILL, DARK = range(4)
+"""Groups of tables: for most pixels, and for those that `Predictor`'s three flags single out."""
 GROUPS = DARK + 6
 
 

@@ -12,11 +12,13 @@ from ...core.kernel.compiling import compiled, inlined
 from ..transform import Numbers
 
 REACH = 2
+"""As far as any of the TERMS looks."""
 _AWAY = [(0, 0, 1), (0, 1, 0), (0, 1, 1), (0, 1, -1), (0, 0, 2), (0, 2, 0), (1, 0, 0), (2, 0, 0)]
 TERMS = np.array([(*away, limit) for limit in (6, 24, 128) for away in _AWAY])
 """Frames, rows and columns away; and the limit, in 32nds of a step."""
 DIRECTIONS = len(_AWAY)
 WEIGHT_BITS = 8
+"""Of a weight's fraction, so that an int8 holds −½ to ½."""
 RUN = 1024
 """Pixels whose neighbours stay in the nearest cache."""
 

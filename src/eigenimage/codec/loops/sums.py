@@ -7,6 +7,7 @@ from ..transform import Numbers
 from .instructions import bit_length
 
 BLOCK = 16
+"""The side of the smallest box whose sum is kept. Larger ones are made of these."""
 ERROR, TOTAL, COUNT = range(3)
 
 

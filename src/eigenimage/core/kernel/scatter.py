@@ -27,7 +27,7 @@ OWN_LANES, SHARED_LANES = 2**17, 2**21
 """Centred at once: as many as stay in one thread's cache, or as repay starting several."""
 
 
-class Turn(NamedTuple):
+class PanelJob(NamedTuple):
     """How one thread adds a panel to a scatter."""
 
     run: int
@@ -68,7 +68,7 @@ def finished(scatter: Floats, side: Side, mean: NDArray[Any], count: int) -> Flo
     lanes[:-LANES] = mean.reshape(-1, w)
     panel = _panels(1, len(scatter), mean.dtype)[0]
     sides = (scatter, scatter[:0]) if side == "columns" else (scatter[:0], scatter)
-    _add_planes(lanes, channels, h, panel, Turn(2 * DEPTH, -float(count), 0, 1), *sides)
+    _add_planes(lanes, channels, h, panel, PanelJob(2 * DEPTH, -float(count), 0, 1), *sides)
     return _mirrored(scatter, h if side == "columns" else w)
 
 
@@ -85,7 +85,9 @@ def gram(rows: NDArray[np.uint8], threads: int) -> Floats:
             width = span.stop - span.start
             np.subtract(rows[:, share][:, span], np.int16(MIDPOINT), out=pixels[:, :width])
             pixels[:, width:] = 0
-            _add_planes(lanes, 1, count, panel, Turn(2 * DEPTH, 1.0, 0, 1), scatter, scatter[:0])
+            _add_planes(
+                lanes, 1, count, panel, PanelJob(2 * DEPTH, 1.0, 0, 1), scatter, scatter[:0]
+            )
         return scatter
 
     shares = map_threads(add, spans(length, -(-length // threads)))
@@ -139,11 +141,11 @@ class _Sums:
 
         columns, rows = self.scatters.values()
 
-        def take_turn(thread: int) -> None:
-            turn = Turn(run, weight, thread, len(panels))
-            _add_planes(lanes, planes, self._h, panels[thread], turn, columns, rows)
+        def add_share(thread: int) -> None:
+            job = PanelJob(run, weight, thread, len(panels))
+            _add_planes(lanes, planes, self._h, panels[thread], job, columns, rows)
 
-        map_threads(take_turn, range(len(panels)))
+        map_threads(add_share, range(len(panels)))
 
 
 @compiled
@@ -195,17 +197,17 @@ def _centre_pairs(
 
 @compiled
 def _add_planes(
-    lanes: Any, planes: int, h: int, panel: Any, turn: Turn, columns: Floats, rows: Floats
+    lanes: Any, planes: int, h: int, panel: Any, job: PanelJob, columns: Floats, rows: Floats
 ) -> None:
     if len(columns):
-        _add_columns(lanes, planes, h, panel, turn, columns)
+        _add_columns(lanes, planes, h, panel, job, columns)
     if len(rows):
-        _add_rows(lanes, planes * h, panel, turn, rows)
+        _add_rows(lanes, planes * h, panel, job, rows)
 
 
 @compiled
 def _add_rows(
-    lanes: NDArray[Any], rows: int, panel: NDArray[Any], turn: Turn, scatter: Floats
+    lanes: NDArray[Any], rows: int, panel: NDArray[Any], job: PanelJob, scatter: Floats
 ) -> None:
     """Add Σ AᵀA. A vector that overruns a row disturbs only the scatter's padding."""
     for start in range(0, rows, DEPTH):
@@ -213,38 +215,38 @@ def _add_rows(
         for line in range(depth):
             for x in range(0, lanes.shape[1], LANES):
                 copy_vector(lanes, (start + line, x), panel, (x // LANES, line, 0))
-        _add_panel(panel, depth, turn, scatter)
+        _add_panel(panel, depth, job, scatter)
 
 
 @compiled
 def _add_columns(
-    lanes: NDArray[Any], planes: int, h: int, panel: NDArray[Any], turn: Turn, scatter: Floats
+    lanes: NDArray[Any], planes: int, h: int, panel: NDArray[Any], job: PanelJob, scatter: Floats
 ) -> None:
     """Add Σ AAᵀ. Lines from beyond a plane's last column are overwritten, or left unused."""
     w, depth = lanes.shape[1], np.intp(0)
     for plane in range(planes):
         for x in range(0, w, LANES):
             if depth >= DEPTH:
-                _add_panel(panel, depth, turn, scatter)
+                _add_panel(panel, depth, job, scatter)
                 depth = np.intp(0)
             for y in range(0, h, LANES):
                 copy_transposed(lanes, (plane * h + y, x), panel, (y // LANES, depth, 0))
             depth += min(LANES, w - x)
-    _add_panel(panel, depth, turn, scatter)
+    _add_panel(panel, depth, job, scatter)
 
 
 @compiled
-def _add_panel(panel: NDArray[Any], depth: Any, turn: Turn, scatter: Floats) -> None:
+def _add_panel(panel: NDArray[Any], depth: Any, job: PanelJob, scatter: Floats) -> None:
     """Add the outer product of each line with itself, up to the diagonal."""
     blank = zero_tile(panel, LANES)
-    for strip in range(turn.thread, len(scatter) // LANES, turn.threads):
+    for strip in range(job.thread, len(scatter) // LANES, job.threads):
         for other in range(strip + 1):
             for lane in range(0, LANES, height(blank)):
-                for start in range(0, depth, turn.run):
+                for start in range(0, depth, job.run):
                     tile = blank
-                    for line in range(start, min(start + turn.run, depth)):
+                    for line in range(start, min(start + job.run, depth)):
                         tile = add_outer(tile, panel, (strip, line, lane), panel, (other, line, 0))
-                    add_tile(tile, turn.weight, scatter, (strip * LANES + lane, other * LANES))
+                    add_tile(tile, job.weight, scatter, (strip * LANES + lane, other * LANES))
 
 
 @compiled

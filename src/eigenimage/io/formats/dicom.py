@@ -16,9 +16,9 @@ from ...core.pixels import Pixels
 from ...core.sources import Source
 from ...core.stack import Stack
 from ..checks import blame, check_image
-from ..hints import Hints
 from ..joining import Joined, Picked
 from ..listing import folder_labels
+from ..options import ReadOptions
 from ..stamps import Guarded, Stamps
 
 MICROMETRES = 1000
@@ -112,13 +112,13 @@ class _Frames(Source):
             image[...] = shown if (slope, intercept) == (1, 0) else shown * slope + intercept
 
 
-def open_stack(path: Path, hints: Hints) -> Stack:
-    return open_series(path.parent, [path.name], hints)
+def open_stack(path: Path, options: ReadOptions) -> Stack:
+    return open_series(path.parent, [path.name], options)
 
 
-def open_series(root: Path, names: list[str], hints: Hints) -> Stack:
+def open_series(root: Path, names: list[str], options: ReadOptions) -> Stack:
     stamps = {name: Stamps([root / name]) for name in names}
-    files = _one_series({name: _frames_of(root, name) for name in names}, hints.key)
+    files = _one_series({name: _frames_of(root, name) for name in names}, options.key)
     frames = [frame for each in files.values() for frame in each]
     for frame in frames:
         if _image_shape(frame) != _image_shape(frames[0]):
@@ -130,7 +130,7 @@ def open_series(root: Path, names: list[str], hints: Hints) -> Stack:
     spacings = {tuple(map(float, frame.get("PixelSpacing", ()))) for frame in frames}
     spacing = spacings.pop() if len(spacings) == 1 else ()
     own = [frames[at].name for at in order] if len(frames) == len(files) else None
-    facts: dict[str, Any] = {
+    fields: dict[str, Any] = {
         "names": own,
         "labels": own and folder_labels(own),
         "axes": axes,
@@ -138,8 +138,8 @@ def open_series(root: Path, names: list[str], hints: Hints) -> Stack:
         "rgb": parts[0].shape[3:] == (3,) or None,
     }
     if is_series and spacing and all(frame.depth is not None for frame in frames):
-        facts["header"] = {"nifti": _affine([frames[at] for at in order], spacing).tolist()}
-    return Stack(Picked(Joined(parts), np.array(order)), Metadata(**facts))
+        fields["header"] = {"nifti": _affine([frames[at] for at in order], spacing).tolist()}
+    return Stack(Picked(Joined(parts), np.array(order)), Metadata(**fields))
 
 
 def _affine(frames: list[_Frame], spacing: tuple[float, ...]) -> Floats:

@@ -16,9 +16,9 @@ from ...core.axes import Dimension
 from ...core.pixels import Pixels
 from ...core.stack import Stack
 from ..checks import check_loadable, check_stack
-from ..hints import Hints, arrange
 from ..joining import joined
-from ..stream import ATTRIBUTE, Stream
+from ..options import ReadOptions, arrange
+from ..stream import ATTRIBUTE, BlockStream
 from ..variables import choose_images, choose_labels, labelled
 
 with suppress(ImportError):
@@ -39,18 +39,18 @@ class Dataset:
             return file[self.name][index]
 
 
-def open_stack(path: Path, hints: Hints) -> Stack:
+def open_stack(path: Path, options: ReadOptions) -> Stack:
     with h5py.File(path, "r") as file:
-        found = dict(datasets(file, hints.key))
-        shapes = {name: dataset.shape or () for name, dataset in found.items()}
+        arrays = dict(datasets(file, options.key))
+        shapes = {name: dataset.shape or () for name, dataset in arrays.items()}
         # A detector's master file links to the parts of its recording in one group.
-        parts = [name for name in found if re.fullmatch(r"(.*/)?data/data_\d{6}", name)]
-        if parts and hints.key is None:
-            return joined({name: _open(path, name, found[name], hints) for name in parts})
-        name = choose_images(shapes, hints.key)
-        stack = _open(path, name, found[name], hints)
+        parts = [name for name in arrays if re.fullmatch(r"(.*/)?data/data_\d{6}", name)]
+        if parts and options.key is None:
+            return joined({name: _open(path, name, arrays[name], options) for name in parts})
+        name = choose_images(shapes, options.key)
+        stack = _open(path, name, arrays[name], options)
         labels = choose_labels(shapes, name)
-        return labelled(stack, load(found[labels]) if labels and stack.labels is None else None)
+        return labelled(stack, load(arrays[labels]) if labels and stack.labels is None else None)
 
 
 def datasets(file: Any, key: str | None) -> Iterator[tuple[str, Any]]:
@@ -81,19 +81,19 @@ def _excuse_broken_link(link: Any, name: str, key: str | None) -> None:
         )
 
 
-def _open(path: Path, name: str, dataset: Any, hints: Hints) -> Stack:
+def _open(path: Path, name: str, dataset: Any, options: ReadOptions) -> Stack:
     attributes = dataset.attrs
     names = attributes.get("channel_names")
     stack = arrange(
         Dataset(path, name, dataset.shape, dataset.dtype),
-        hints,
+        options,
         dimensions=_dimensions(dataset),
         notes=json.loads(attributes.get(ATTRIBUTE, "{}")),
         channel_names=None if names is None else list(map(_text, np.ravel(names))),
         chunks=dataset.chunks,
     )
     check_stack(stack.shape)
-    return stack.annotated(files=tuple(checked_files(dataset, hints.sparse)))
+    return stack.annotated(files=tuple(checked_files(dataset, options.sparse)))
 
 
 def _dimensions(dataset: Any) -> list[Dimension]:
@@ -158,7 +158,7 @@ def load(dataset: Any) -> Pixels:
     return np.asarray(dataset[...])
 
 
-def write(path: Path, stream: Stream) -> None:
+def write(path: Path, stream: BlockStream) -> None:
     axes = stream.array_axes
     with h5py.File(path, "w") as file:
         dataset = file.create_dataset("images", [a.size for a in axes.values()], stream.dtype)

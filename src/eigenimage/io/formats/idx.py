@@ -11,15 +11,15 @@ import numpy as np
 from ...core.pixels import Pixels
 from ...core.stack import Stack
 from ..checks import blame, check_loadable
-from ..hints import Hints, arrange
+from ..options import ReadOptions, arrange
 from ..raw import RawArray
 from ..variables import labelled
 
 _DTYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 
 
-def open_stack(path: Path, hints: Hints) -> Stack:
-    stack = arrange(_open_array(path), hints)
+def open_stack(path: Path, options: ReadOptions) -> Stack:
+    stack = arrange(_open_array(path), options)
     sibling = path.with_name(re.sub(r"images([-.])idx\d", r"labels\1idx1", path.name))
     if sibling == path or not sibling.is_file():
         return stack

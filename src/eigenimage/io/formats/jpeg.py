@@ -10,6 +10,7 @@ from ..checks import check_image
 from ..pixels import exif_orientation, upright
 
 _FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+"""SOF0 to SOF15, which give the image's size."""
 _APP1, _SCAN = 0xE1, 0xDA
 
 

@@ -15,7 +15,7 @@ from ...core.axes import Shape, Stored
 from ...core.pixels import Pixels
 from ...core.stack import Stack
 from ..checks import check_loadable
-from ..hints import Hints, Transposed, ambiguous, arrange, is_square
+from ..options import ReadOptions, Transposed, ambiguous, arrange, is_square
 from ..registry import module
 from ..variables import choose_images, choose_labels, labelled
 
@@ -26,24 +26,25 @@ Loaded = tuple[Stored, Pixels | None, Shape | None]
 """The images, their labels, and the shape of their chunks."""
 
 _COMPRESSED, _COMPLEX, _STORAGES = 15, 0x800, (1, 2, 3, 4, 5, 6, 7, 9, 12, 13)
+"""From the MAT-file format: an element's type, an array's flag, and the types of numbers."""
 
 
-def open_stack(path: Path, hints: Hints) -> Stack:
+def open_stack(path: Path, options: ReadOptions) -> Stack:
     from scipy.io.matlab import matfile_version
 
     load = _load_hdf5 if matfile_version(path)[0] == 2 else _load_classic
-    images, labels, chunks = load(path, hints)
+    images, labels, chunks = load(path, options)
     count = None if labels is None else labels.size
-    axes = hints.axes or _axes(images, count, hints.image_shape)
-    return labelled(arrange(images, hints, axes, chunks=chunks), labels)
+    axes = options.axes or _axes(images, count, options.image_shape)
+    return labelled(arrange(images, options, axes, chunks=chunks), labels)
 
 
-def _load_classic(path: Path, hints: Hints) -> Loaded:
+def _load_classic(path: Path, options: ReadOptions) -> Loaded:
     from scipy.io import loadmat, whosmat
 
     variables = {name: (shape, kind) for name, shape, kind in whosmat(path)}
     shapes = {name: shape for name, (shape, kind) in variables.items() if kind in _CLASSES}
-    images = choose_images(shapes, hints.key)
+    images = choose_images(shapes, options.key)
     texts = {name: shape for name, (shape, kind) in variables.items() if kind in ("cell", "char")}
     labels = choose_labels(shapes | texts, images)
     numbers = [name for name in (images, labels) if name in shapes]
@@ -93,21 +94,23 @@ def _elements(data: bytes, order: str) -> Iterator[tuple[int, bytes]]:
         data = data[8 + -(-size // 8) * 8 :]
 
 
-def _load_hdf5(path: Path, hints: Hints) -> Loaded:
+def _load_hdf5(path: Path, options: ReadOptions) -> Loaded:
     hdf5 = module("hdf5")
     with hdf5.h5py.File(path, "r") as file:
-        found = dict(hdf5.datasets(file, hints.key))
-        kinds = {name: each.attrs.get("MATLAB_class") for name, each in found.items()}
-        texts = {n: found[n].shape[-1:] if kinds[n] == b"char" else found[n].shape for n in found}
-        shapes = {n: found[n].shape or () for n in found if kinds[n] not in (b"char", b"cell")}
-        name = choose_images(shapes, hints.key)
-        images, labels = found[name], choose_labels(texts | shapes, name)
-        list(hdf5.checked_files(images, hints.sparse))
-        values = hdf5.load(found[labels]) if labels else None
+        arrays = dict(hdf5.datasets(file, options.key))
+        kinds = {name: each.attrs.get("MATLAB_class") for name, each in arrays.items()}
+        texts = {
+            n: arrays[n].shape[-1:] if kinds[n] == b"char" else arrays[n].shape for n in arrays
+        }
+        shapes = {n: arrays[n].shape or () for n in arrays if kinds[n] not in (b"char", b"cell")}
+        name = choose_images(shapes, options.key)
+        images, labels = arrays[name], choose_labels(texts | shapes, name)
+        list(hdf5.checked_files(images, options.sparse))
+        values = hdf5.load(arrays[labels]) if labels else None
         if labels and kinds[labels] == b"cell":
-            values = _from_cells([_entries(file[cell]) for cell in np.ravel(found[labels])])
+            values = _from_cells([_entries(file[cell]) for cell in np.ravel(arrays[labels])])
         elif labels and kinds[labels] == b"char":
-            values = np.strings.rstrip(_entries(found[labels]))
+            values = np.strings.rstrip(_entries(arrays[labels]))
         stored = hdf5.Dataset(path, name, images.shape, images.dtype)
         return Transposed(stored), values, images.chunks and images.chunks[::-1]
 
@@ -172,5 +175,5 @@ def _looks_square(flat: Pixels) -> bool:
     side = math.isqrt(flat.shape[1])
     if side < 4 or not is_square(flat.shape[1]):
         return False
-    beside, apart = (np.abs(flat[:, lag:] - flat[:, :-lag]).mean() for lag in (side, side // 2))
-    return bool(beside < 0.75 * apart)
+    cast_like, apart = (np.abs(flat[:, lag:] - flat[:, :-lag]).mean() for lag in (side, side // 2))
+    return bool(cast_like < 0.75 * apart)

@@ -14,10 +14,10 @@ from ...core.metadata import Axis
 from ...core.pixels import Pixels
 from ...core.stack import Stack
 from ..checks import check_loadable
-from ..hints import Hints, arrange
+from ..options import ReadOptions, arrange
 from ..raw import RawArray
 from ..registry import suffix_of
-from ..stream import Stream
+from ..stream import BlockStream
 
 ANGSTROMS = 1e4
 """In a micrometre."""
@@ -32,13 +32,17 @@ _OTHER_MODES = {3: "complex", 4: "complex", 16: "RGB", 101: "4-bit"}
 _CRYSTAL = ("ispg", "mx", "my", "mz", "nxstart", "nystart", "nzstart", "cellb")
 
 
-def open_stack(path: Path, hints: Hints) -> Stack:
+def open_stack(path: Path, options: ReadOptions) -> Stack:
     is_packed = path.suffix.lower() == ".gz"
     with gzip.open(path) if is_packed else path.open("rb") as file:
         header, dtype = _parse_header(file.read(HEADER_DTYPE.itemsize))
         shape: Shape = int(header["nz"]), int(header["ny"]), int(header["nx"])
         group, depth = int(header["ispg"]), int(header["mz"])
-        if group > _VOLUME_STACK and 0 < depth < shape[0] and not (shape[0] % depth or hints.axes):
+        if (
+            group > _VOLUME_STACK
+            and 0 < depth < shape[0]
+            and not (shape[0] % depth or options.axes)
+        ):
             shape = shape[0] // depth, depth, *shape[1:]
         start = HEADER_DTYPE.itemsize + int(header["nsymbt"])
         size = math.prod(shape) * dtype.itemsize
@@ -56,11 +60,11 @@ def open_stack(path: Path, hints: Hints) -> Stack:
     dimensions = [Dimension("n")] * (len(shape) - 3) + [
         _dimension(header, name) if is_volume or name != "z" else Dimension("n") for name in names
     ]
-    stack = arrange(pixels, hints, None, dimensions)
+    stack = arrange(pixels, options, None, dimensions)
     crystal = {field: header[field].tolist() for field in _CRYSTAL}
     starts = dict(zip(names, (crystal[f"n{name}start"] for name in "zyx"), strict=True))
     crystal |= {f"n{name}start": start for name, start in starts.items()}
-    return stack.annotated(header={"mrc": crystal}) if is_volume and not hints.axes else stack
+    return stack.annotated(header={"mrc": crystal}) if is_volume and not options.axes else stack
 
 
 def _dimension(header: Any, name: str) -> Dimension:
@@ -87,7 +91,7 @@ def _parse_header(data: bytes) -> tuple[Any, np.dtype[Any]]:
     return header, dtype.newbyteorder(order)
 
 
-def write(path: Path, stream: Stream) -> None:
+def write(path: Path, stream: BlockStream) -> None:
     if len(stream.shape) == 4:
         raise ValueError("MRC holds no colour. Write a TIFF, or read the images with --grey.")
     if path.suffix.lower() == ".gz":
@@ -135,7 +139,7 @@ def _summary(block: Pixels) -> tuple[float, ...]:
     return block.size, block.min(), block.max(), mean, values @ values / block.size
 
 
-def _header(stream: Stream, dtype: np.dtype[Any], summaries: Pixels, suffix: str) -> Any:
+def _header(stream: BlockStream, dtype: np.dtype[Any], summaries: Pixels, suffix: str) -> Any:
     count, height, width = stream.shape
     sizes, lows, highs, means, variances = summaries.T
     mean = np.average(means, weights=sizes)

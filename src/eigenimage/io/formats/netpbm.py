@@ -31,9 +31,8 @@ def decode(data: bytes) -> Pixels:
             f"it lacks {-surplus:,} of its {size:,} bytes of pixels. It was cut short, or copied "
             "in text mode, which converts line ends. Get the original again."
         )
-    if (
-        surplus and len(data) % (header.end() + size) == 0
-    ):  # several images, each under its own header
+    # Several images, each under its own header.
+    if surplus and len(data) % (header.end() + size) == 0:
         frames = np.frombuffer(data, np.uint8).reshape(-1, header.end() + size)
         if (frames[:, : header.end()] == frames[0, : header.end()]).all():
             return frames[:, header.end() :].copy().view(dtype).reshape(-1, *shape)
@@ -53,9 +52,8 @@ def _decode_rarer_kinds(data: bytes) -> Pixels:
     file = NetpbmFile(io.BytesIO(data))
     shape = (file.height, file.width, file.depth) if file.depth > 1 else (file.height, file.width)
     check_image(shape)
-    if file.magicnumber == "P4" and len(data) - file.dataoffset != file.height * -(
-        -file.width // 8
-    ):
+    packed_size = file.height * math.ceil(file.width / 8)
+    if file.magicnumber == "P4" and len(data) - file.dataoffset != packed_size:
         raise ValueError("its length is wrong. It was cut short, or its line ends were converted.")
     frames = file.asarray().reshape(-1, *shape)
     if frames.dtype == bool:

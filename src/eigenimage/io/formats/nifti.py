@@ -11,11 +11,11 @@ import numpy as np
 from ...core.axes import Dimension
 from ...core.stack import Stack
 from ..checks import check_loadable
-from ..hints import Hints, Transposed, arrange
-from ..stream import Stream
+from ..options import ReadOptions, Transposed, arrange
+from ..stream import BlockStream
 
 
-def open_stack(path: Path, hints: Hints) -> Stack:
+def open_stack(path: Path, options: ReadOptions) -> Stack:
     image: Any = nibabel.load(path, mmap=False)
     header, stored = image.header, image.dataobj
     if stored.dtype.kind not in "biuf":
@@ -28,10 +28,10 @@ def open_stack(path: Path, hints: Hints) -> Stack:
     origins = [*image.affine[:3, 3], None]
     dimensions = list(map(Dimension.of, "xyzt", header.get_zooms(), origins, units))
     dimensions += [Dimension("c")] * (image.ndim - 4)
-    stack = arrange(Transposed(_Scaled(stored)), hints, None, dimensions[::-1])
+    stack = arrange(Transposed(_Scaled(stored)), options, None, dimensions[::-1])
     scale = Dimension.of("x", 1, unit=units[0]).step or 1000
     affine = np.diag([scale / 1000] * 3 + [1]) @ image.affine
-    return stack if hints.axes else stack.annotated(header={"nifti": affine.tolist()})
+    return stack if options.axes else stack.annotated(header={"nifti": affine.tolist()})
 
 
 class _Scaled:
@@ -45,7 +45,7 @@ class _Scaled:
         return self._stored[index]
 
 
-def write(path: Path, stream: Stream) -> None:
+def write(path: Path, stream: BlockStream) -> None:
     if len(stream.shape) == 4:
         raise ValueError("NIfTI would hold channels as volumes. Write a TIFF, or pass --grey.")
     (times, depths), (y, x) = stream.times_and_depths, stream.sides

@@ -14,9 +14,9 @@ from ...core.axes import LARGEST_CHUNK, Stored
 from ...core.pixels import Pixels
 from ...core.stack import Stack
 from ..checks import check_loadable
-from ..hints import Hints, Transposed, arrange
+from ..options import ReadOptions, Transposed, arrange
 from ..raw import RawArray
-from ..stream import Stream
+from ..stream import BlockStream
 from ..variables import choose_images, choose_labels, labelled
 
 
@@ -30,20 +30,20 @@ class _Header(NamedTuple):
         return math.prod(self.shape) * self.dtype.itemsize
 
 
-def open_stack(path: Path, hints: Hints) -> Stack:
+def open_stack(path: Path, options: ReadOptions) -> Stack:
     with path.open("rb") as file:
         if file.read(2) != b"PK":
-            return arrange(_in_place(path, 0), hints)
+            return arrange(_in_place(path, 0), options)
     with zipfile.ZipFile(path) as archive:
         entries = {e.filename[:-4]: e for e in archive.infolist() if e.filename.endswith(".npy")}
         headers = {name: _header(archive.open(entry)) for name, entry in entries.items()}
         shapes = {name: h.shape for name, h in headers.items() if not h.dtype.hasobject}
-        name = choose_images(shapes, hints.key)
+        name = choose_images(shapes, options.key)
         entry = entries[name]
         if entry.compress_type == zipfile.ZIP_STORED and entry.file_size > LARGEST_CHUNK:
-            stack = arrange(_in_place(path, _member_offset(path, entry)), hints)
+            stack = arrange(_in_place(path, _member_offset(path, entry)), options)
         else:
-            stack = arrange(load(archive.open(entry)), hints)
+            stack = arrange(load(archive.open(entry)), options)
         if labels := choose_labels(shapes, name):
             return labelled(stack, load(archive.open(entries[labels])))
         return stack
@@ -78,7 +78,7 @@ def _member_offset(path: Path, entry: zipfile.ZipInfo) -> int:
         return entry.header_offset + 30 + int(sum(struct.unpack("<26xHH", file.read(30))))
 
 
-def write(path: Path, stream: Stream) -> None:
+def write(path: Path, stream: BlockStream) -> None:
     write_array(path, stream.shape, stream.dtype, stream.blocks)
 
 

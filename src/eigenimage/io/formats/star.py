@@ -9,14 +9,14 @@ import starfile
 from ...core.metadata import Metadata
 from ...core.stack import Stack
 from ..checks import blame
-from ..hints import Hints
 from ..joining import Picked, joined
+from ..options import ReadOptions
 from ..stamps import Guarded, Stamps
 from . import mrc
 
 
-def open_stack(path: Path, hints: Hints) -> Stack:
-    hints.refuse_array_options()
+def open_stack(path: Path, options: ReadOptions) -> Stack:
+    options.refuse_array_options()
     # A block of one row comes as a plain dict.
     blocks: Any = starfile.read(path, always_dict=True)
     columns = {name: np.ravel(block[name]) for block in blocks.values() for name in block}
@@ -34,20 +34,16 @@ def open_stack(path: Path, hints: Hints) -> Stack:
     positions = np.array([starts[name] + int(number or 1) - 1 for number, _, name in entries])
     whole = joined(stacks)
     sizes = set(columns.get("rlnImagePixelSize", ()))
-    facts = Metadata(
-        labels=columns.get("rlnClassNumber"),
-        pixel_size=(float(min(sizes)) / mrc.ANGSTROMS,) * 2
-        if len(sizes) == 1
-        else whole.pixel_size,
-    )
+    pixel_size = (float(min(sizes)) / mrc.ANGSTROMS,) * 2 if len(sizes) == 1 else whole.pixel_size
+    metadata = Metadata(labels=columns.get("rlnClassNumber"), pixel_size=pixel_size)
     # Each read checks only the files that it touches, of what may be thousands.
-    return Stack(Picked(whole.source, positions), facts).annotated(files=tuple(files.values()))
+    return Stack(Picked(whole.source, positions), metadata).annotated(files=tuple(files.values()))
 
 
 def _particles(path: Path) -> Stack:
     stamps = Stamps([path])
     with blame(path):
-        stack = mrc.open_stack(path, Hints(axes="nhw"))
+        stack = mrc.open_stack(path, ReadOptions(axes="nhw"))
     return Stack(Guarded(stack.source, path, stamps), Metadata(pixel_size=stack.pixel_size))
 
 

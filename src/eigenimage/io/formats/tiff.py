@@ -17,23 +17,23 @@ from ...core.axes import Dimension
 from ...core.pixels import Pixels
 from ...core.sources import Source
 from ...core.stack import Stack
-from ..hints import Hints, arrange
 from ..joining import Picked
+from ..options import ReadOptions, arrange
 from ..raw import RawArray
 from ..stream import ATTRIBUTE
 from . import tiff_metadata as stated
-from .tiff_pages import RawPages, Style, decode_page, open_file, scan_pages
+from .tiff_pages import PageFormat, RawPages, decode_page, open_file, scan_pages
 from .tiff_writing import NOTES_TAG, encode, write
 
 __all__ = ["encode", "write"]
 
 
-def open_stack(path: Path, hints: Hints) -> Stack:
+def open_stack(path: Path, options: ReadOptions) -> Stack:
     with open_file(path) as file:
-        if hints.key != "pages":
+        if options.key != "pages":
             _require_whole(file)
-        if hints.key == "pages" or (elsewhere := stated.ome_metadata_file(file)) is None:
-            return _open(file, hints)
+        if options.key == "pages" or (elsewhere := stated.ome_metadata_file(file)) is None:
+            return _open(file, options)
     if not elsewhere.is_file():
         raise ValueError(
             f"it is one file of an OME set that {elsewhere.name} describes, and that is missing. "
@@ -42,16 +42,16 @@ def open_stack(path: Path, hints: Hints) -> Stack:
     is_xml = not elsewhere.suffix.lower().startswith(".tif")
     xml = elsewhere.read_text("utf-8-sig") if is_xml else None
     with TiffFile(path if is_xml else elsewhere, omexml=xml) as file:
-        stack = _open(file, hints)
+        stack = _open(file, options)
     return stack.annotated(files=(elsewhere, *stack.metadata.files))
 
 
-def _open(file: Any, hints: Hints) -> Stack:
-    series, own = _choose_series(file, hints.key), _own_notes(file)
+def _open(file: Any, options: ReadOptions) -> Stack:
+    series, own = _choose_series(file, options.key), _own_notes(file)
     if series is None:
-        pages, files = scan_pages(_full_size_pages(file), hints.preparation)
+        pages, files = scan_pages(_full_size_pages(file), options.preparation)
         leading = [("I", pages.shape[0])]
-        if stated.is_scanimage(file) and hints.key is None:
+        if stated.is_scanimage(file) and options.key is None:
             channels = stated.scanimage_channels(file)
             if pages.shape[0] % channels:
                 raise ValueError(
@@ -60,30 +60,32 @@ def _open(file: Any, hints: Hints) -> Stack:
             leading = [("T", pages.shape[0] // channels), ("C", channels)]
     elif series.kind == "shaped" and series.axes == "SYX" and "axes" not in series[0].description:
         # Left to itself, tifffile marks an array of three or four grey frames as one RGB page.
-        return arrange(decode_page(series[0]).reshape(series.shape), hints, "nhw")
+        return arrange(decode_page(series[0]).reshape(series.shape), options, "nhw")
     else:
-        pages, files = _pages_of(file, series, hints)
+        pages, files = _pages_of(file, series, options)
         leading = _leading(series)
     leading = [(letter, size) for letter, size in leading if size > 1]
-    if len(leading) > 1 and not (hints.axes or own) and {*"QI"} & {x for x, _ in leading}:
+    if len(leading) > 1 and not (options.axes or own) and {*"QI"} & {x for x, _ in leading}:
         raise _unlabelled(leading, len(pages.shape))
     known = stated.of(file, series)
     letters = [*(letter for letter, _ in leading), "Y", "X"]
     dimensions = [known.dimension(letter) for letter in letters]
-    style = Style.of(file.pages.first if series is None else series.keyframe)
-    dimensions += [Dimension("s" if style.is_colour else "c")][: len(pages.shape) - 3]
+    page_format = PageFormat.of(file.pages.first if series is None else series.keyframe)
+    dimensions += [Dimension("s" if page_format.is_colour else "c")][: len(pages.shape) - 3]
     # Writers told nothing call a plain stack's images channels, so alone those count images.
     is_one_image = len(pages.shape) == 4 if not leading else known.shows_channels or "grid" in own
     axes = None
     if is_one_image and letters[:-2] in ([], ["C"]) and len(dimensions) == 3:
         axes = "chw" if leading else "hwc"
     grid = _Grid(pages, tuple(size for _, size in leading))
-    stack = arrange(grid, hints, axes, dimensions, notes=own, channel_names=known.channel_names)
-    if stack.shape == pages.shape and len(leading) == 1 and not hints.axes:
+    stack = arrange(grid, options, axes, dimensions, notes=own, channel_names=known.channel_names)
+    if stack.shape == pages.shape and len(leading) == 1 and not options.axes:
         stack = replace(stack, source=pages)  # the same images, with no copy on the way
-    if pages.shape[1:3] != style.blank().shape[1:3]:  # pages of several sizes were brought to one
+    if (
+        pages.shape[1:3] != page_format.blank().shape[1:3]
+    ):  # pages of several sizes were brought to one
         stack = stack.annotated(pixel_size=None)
-    if stated.is_scanimage(file) and hints == Hints(preparation=hints.preparation):
+    if stated.is_scanimage(file) and options == ReadOptions(preparation=options.preparation):
         stack = stack.annotated(axes=stated.scanimage_grid(file, len(stack)))
     return stack.annotated(files=(*files, *(other for other in known.files if other.is_file())))
 
@@ -163,14 +165,14 @@ def _leading(series: Any) -> list[tuple[str, int]]:
     return long[: len(long) - sum(size > 1 for size in series.keyframe.shape)]
 
 
-def _pages_of(file: Any, series: Any, hints: Hints) -> tuple[Source, list[Path]]:
+def _pages_of(file: Any, series: Any, options: ReadOptions) -> tuple[Source, list[Path]]:
     page = series.keyframe
     count = series.size // page.size
     if series.dataoffset is not None and not series.is_multifile:
         path = Path(page.parent.filehandle.path)
         RawArray(path, series.dataoffset, (count, *page.shape), page.dtype)  # Checks the length.
         offsets = range(series.dataoffset, series.dataoffset + series.nbytes, page.nbytes)
-        return RawPages(path, Style.of(page), offsets), [path]
+        return RawPages(path, PageFormat.of(page), offsets), [path]
     if len(series) != count or any(frame is None for frame in series):
         lost = [other.name for other in stated.of(file, None).files if not other.is_file()]
         where = f", perhaps with {lost[0]}, which is not beside it" if lost else ""
@@ -178,7 +180,7 @@ def _pages_of(file: Any, series: Any, hints: Hints) -> tuple[Source, list[Path]]
             f"some of its {count} pages are missing{where}. To read those that it has, in order, "
             "pass --key pages."
         )
-    return scan_pages(series, hints.preparation)
+    return scan_pages(series, options.preparation)
 
 
 def _unlabelled(leading: list[tuple[str, int]], ndim: int) -> ValueError:
@@ -229,12 +231,12 @@ def decode(data: bytes) -> Pixels:
         page, *others = islice(_full_size_pages(file), 2)
         if others or (page.is_imagej and _images_stated(file) > 1):
             raise ValueError("it is a stack, among files that are single pictures.")
-        return Style.of(page).show(decode_page(page))
+        return PageFormat.of(page).show(decode_page(page))
 
 
 def declares_grey(head: bytes) -> bool:
     try:
         with TiffFile(io.BytesIO(head)) as file:
-            return Style.of(file.pages.first).blank().ndim == 3
+            return PageFormat.of(file.pages.first).blank().ndim == 3
     except (ValueError, IndexError, struct.error):  # The tags lie further on.
         return False

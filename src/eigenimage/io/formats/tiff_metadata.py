@@ -18,7 +18,7 @@ SCREEN_DPI = (1, 72, 96, 150, 300)
 
 
 @dataclass
-class Stated:
+class TiffMetadata:
     dimensions: dict[str, Dimension]
     """By tifffile's letters."""
     channel_names: list[str] | None = None
@@ -31,7 +31,7 @@ class Stated:
         return self.dimensions.get(letter) or Dimension.of({"R": "p"}.get(letter, letter))
 
 
-def of(file: Any, series: Any) -> Stated:
+def of(file: Any, series: Any) -> TiffMetadata:
     if file.is_ome:
         stated = _of_ome(file, series)
         if stated.dimension("X").step is None:
@@ -39,7 +39,7 @@ def of(file: Any, series: Any) -> Stated:
         return stated
     if file.is_imagej:
         return _of_imagej(file)
-    return Stated(_of_tags(file), shows_channels=is_scanimage(file))
+    return TiffMetadata(_of_tags(file), shows_channels=is_scanimage(file))
 
 
 def _of_tags(file: Any) -> dict[str, Dimension]:
@@ -59,33 +59,33 @@ def _of_tags(file: Any) -> dict[str, Dimension]:
     }
 
 
-def _of_imagej(file: Any) -> Stated:
-    facts = file.imagej_metadata
+def _of_imagej(file: Any) -> TiffMetadata:
+    fields = file.imagej_metadata
     across, down = file.pages.first.resolution
 
     def unit(key: str, default: Any) -> str:
         return codecs.decode(
-            str(facts.get(key, default)).encode("latin-1", "backslashreplace"), "unicode_escape"
+            str(fields.get(key, default)).encode("latin-1", "backslashreplace"), "unicode_escape"
         )
 
     length = unit("unit", {2: "inch", 3: "cm"}.get(file.pages.first.resolutionunit))
-    steps = {"x": across and 1 / across, "y": down and 1 / down, "z": facts.get("spacing")}
-    dimensions = {"T": Dimension.of("t", facts.get("finterval"), unit=unit("tunit", "s"))}
+    steps = {"x": across and 1 / across, "y": down and 1 / down, "z": fields.get("spacing")}
+    dimensions = {"T": Dimension.of("t", fields.get("finterval"), unit=unit("tunit", "s"))}
     for name, step in steps.items():
         # ImageJ's origin is the pixel at which the coordinate is zero.
-        pixel = facts.get(f"{name}origin")
+        pixel = fields.get(f"{name}origin")
         origin = None if pixel is None or not step else -pixel * step
         dimensions[name.upper()] = Dimension.of(name, step, origin, unit(f"{name}unit", length))
-    if "spacing" not in facts and "frames" not in facts and "channels" not in facts:
+    if "spacing" not in fields and "frames" not in fields and "channels" not in fields:
         dimensions["Z"] = Dimension("n")  # ImageJ calls the images of any plain stack slices
-    count, labels = facts.get("channels", 1), facts.get("Labels")
+    count, labels = fields.get("channels", 1), fields.get("Labels")
     names = None
     if count > 1 and isinstance(labels, list) and len(set(labels)) == count:
         names = labels[:count] if labels == labels[:count] * (len(labels) // count) else None
-    return Stated(dimensions, names, facts.get("mode") in ("composite", "color"))
+    return TiffMetadata(dimensions, names, fields.get("mode") in ("composite", "color"))
 
 
-def _of_ome(file: Any, series: Any) -> Stated:
+def _of_ome(file: Any, series: Any) -> TiffMetadata:
     root = ElementTree.fromstring(file.ome_metadata)
     folder, own = Path(file.filehandle.dirname), root.get("UUID")
     others = (each for each in root.iterfind(".//{*}UUID") if each.text != own)
@@ -93,7 +93,7 @@ def _of_ome(file: Any, series: Any) -> Stated:
     images = root.findall("{*}Image/{*}Pixels")
     number = 0 if series is None else next(n for n, s in enumerate(file.series) if s is series)
     if number >= len(images):
-        return Stated({}, files=files)
+        return TiffMetadata({}, files=files)
     pixels = images[number]
     first_plane = images[number].find("{*}Plane")
     plane = {} if first_plane is None else first_plane.attrib
@@ -106,7 +106,7 @@ def _of_ome(file: Any, series: Any) -> Stated:
         step, origin = measure(x, pixels, f"PhysicalSize{x}"), measure(x, plane, f"Position{x}")
         dimensions[x] = Dimension(x.lower(), step, origin)
     names = [channel.get("Name", "") for channel in pixels.iterfind("{*}Channel")]
-    return Stated(dimensions, names if names and all(names) else None, files=files)
+    return TiffMetadata(dimensions, names if names and all(names) else None, files=files)
 
 
 def ome_metadata_file(file: Any) -> Path | None:

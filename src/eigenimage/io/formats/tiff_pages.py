@@ -25,7 +25,7 @@ _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 
 
 @dataclass(frozen=True)
-class Style:
+class PageFormat:
     """How a page's samples are stored, and what turns them into an image."""
 
     stored: tuple[int, int, int, int, int]
@@ -42,7 +42,7 @@ class Style:
     """ImageJ stores signed 16-bit values plus 32,768, with a calibration that takes it off."""
 
     @classmethod
-    def of(cls, page: Any) -> "Style":
+    def of(cls, page: Any) -> "PageFormat":
         check_image([size for size in page.shaped if size != 1])
         kind = page.photometric
         known = (*_GREYS, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE)
@@ -52,8 +52,8 @@ class Style:
             raise ValueError("its pages are not flat images of real numbers.")
         # In ImageJ's files a palette is a way to display measurements, which are what we want.
         measured = page.parent.is_imagej
-        facts = page.parent.imagej_metadata if measured else {}
-        calibration = [facts.get(key) for key in ("cf", "c0", "c1")]
+        fields = page.parent.imagej_metadata if measured else {}
+        calibration = [fields.get(key) for key in ("cf", "c0", "c1")]
         tag = page.tags.get("Orientation")
         return cls(
             page.shaped,
@@ -119,26 +119,26 @@ def decode_page(page: Any) -> Pixels:
 
 
 class _Pages(Source):
-    def __init__(self, path: Path, style: Style, count: int) -> None:
-        super().__init__((count, *style.blank().shape[1:]), style.blank().dtype)
-        self._path, self._style = path, style
+    def __init__(self, path: Path, page_format: PageFormat, count: int) -> None:
+        super().__init__((count, *page_format.blank().shape[1:]), page_format.blank().dtype)
+        self._path, self._format = path, page_format
 
     def fill(self, out: Pixels, span: slice) -> None:
-        shape = (len(out), *self._style.stored)
+        shape = (len(out), *self._format.stored)
         # Most pages are stored as they are shown, and can go straight to their place.
         is_direct = (
             out.flags.c_contiguous
-            and out.dtype == self._style.dtype
+            and out.dtype == self._format.dtype
             and out.size == math.prod(shape)
         )
         pages = (
             out.reshape(shape)
-            if is_direct and self._style.is_plain
-            else np.empty(shape, self._style.dtype)
+            if is_direct and self._format.is_plain
+            else np.empty(shape, self._format.dtype)
         )
         self._fill_stored(pages, span)
         if not np.may_share_memory(pages, out):
-            out[...] = self._style.show(pages)
+            out[...] = self._format.show(pages)
 
     def _fill_stored(self, pages: Pixels, span: slice) -> None:
         raise NotImplementedError
@@ -147,8 +147,8 @@ class _Pages(Source):
 class RawPages(_Pages):
     """Uncompressed pages, by where their pixels lie."""
 
-    def __init__(self, path: Path, style: Style, offsets: Sequence[int]) -> None:
-        super().__init__(path, style, len(offsets))
+    def __init__(self, path: Path, page_format: PageFormat, offsets: Sequence[int]) -> None:
+        super().__init__(path, page_format, len(offsets))
         self._offsets = offsets
 
     def _fill_stored(self, pages: Pixels, span: slice) -> None:
@@ -164,8 +164,8 @@ class RawPages(_Pages):
 class CodedPages(_Pages):
     """Pages that are all coded as the one whose tags lie at `model`, by their strips or tiles."""
 
-    def __init__(self, path: Path, style: Style, model: int, segments: Pixels) -> None:
-        super().__init__(path, style, len(segments))
+    def __init__(self, path: Path, page_format: PageFormat, model: int, segments: Pixels) -> None:
+        super().__init__(path, page_format, len(segments))
         self._model, self._segments = model, segments
 
     def _fill_stored(self, pages: Pixels, span: slice) -> None:
@@ -193,7 +193,7 @@ class MixedPages(Source):
         with open_file(self._path) as file:
             for image, offset in zip(out, self._offsets[span], strict=True):
                 page = _page_at(file, offset)
-                image[...] = self._preparation.apply(Style.of(page).show(decode_page(page)))[0]
+                image[...] = self._preparation.apply(PageFormat.of(page).show(decode_page(page)))[0]
 
 
 def open_file(path: Path) -> TiffFile:
@@ -224,26 +224,26 @@ def _scan(path: Path, pages: Iterable[Any], preparation: Preparation) -> Source:
     """Check that pages are alike, keeping nothing of each but where it lies."""
     tags, segments, raw, model = array("q"), array("q"), True, None
     starts = array("q")
-    styles: dict[Style, int] = {}
+    formats: dict[PageFormat, int] = {}
     encodings = set()
     for page in pages:
         if page.keyframe is not model:
             model = page.keyframe
-            styles.setdefault(Style.of(model), len(tags))
+            formats.setdefault(PageFormat.of(model), len(tags))
             encodings.add((model.hash, model.jpegtables, len(page.dataoffsets)))
         raw = raw and model.is_final and page.is_contiguous
         tags.append(page.offset)
         starts.append(page.dataoffsets[0])
         segments.extend(chain(*zip(page.dataoffsets, page.databytecounts, strict=True)))
-    first = next(iter(styles))
-    if len(styles) == len(encodings) == 1:
+    first = next(iter(formats))
+    if len(formats) == len(encodings) == 1:
         if raw:
             return RawPages(path, first, starts)
         return CodedPages(path, first, tags[0], np.reshape(segments, (len(tags), -1, 2)))
     shape = preparation.shape_of(first.blank().shape)
     dtype = first.blank().dtype
-    for style, number in styles.items():
-        other = style.blank()
+    for page_format, number in formats.items():
+        other = page_format.blank()
         if preparation.shape_of(other.shape) != shape or other.dtype != dtype:
             size = f"{shape[1]}x{shape[2]}"
             advice = "--grey" if other.ndim != len(shape) else f"--resize {size}"

@@ -11,7 +11,7 @@ import numpy as np
 import tifffile
 
 from ...core.pixels import Pixels
-from ..stream import ATTRIBUTE, Stream
+from ..stream import ATTRIBUTE, BlockStream
 
 NOTES_TAG = 65_210
 """A private tag for our notes. Programs drop it when they save anew, so it is never stale."""
@@ -21,7 +21,7 @@ CLASSIC_BYTES = 2**32 - 2**28
 """Beyond this, ImageJ too has one directory for all pages, and OME has BigTIFF."""
 
 
-def write(path: Path, stream: Stream) -> None:
+def write(path: Path, stream: BlockStream) -> None:
     if stream.shape[2] == 1:  # tifffile would drop that axis, and join the images.
         raise ValueError("Images one pixel wide cannot go into a TIFF stack. Write a .npy.")
     is_ome = ".ome." in path.name.lower()
@@ -65,42 +65,41 @@ def _stored_dtype(dtype: np.dtype[Any], is_ome: bool) -> np.dtype[Any]:
     return np.dtype({"?": "u1", "e": "f4" if is_ome else "f2"}.get(dtype.char, dtype))
 
 
-def _imagej(stream: Stream, shape: tuple[int, ...]) -> str:
+def _imagej(stream: BlockStream, shape: tuple[int, ...]) -> str:
     (times, depths), (y, x) = stream.times_and_depths, stream.sides
-    facts: dict[str, Any] = {"finterval": times.step, "spacing": depths.step}
-    facts["unit"] = "micron" if x.step or depths.step else None
+    fields: dict[str, Any] = {"finterval": times.step, "spacing": depths.step}
+    fields["unit"] = "micron" if x.step or depths.step else None
     for axis in (x, y, depths):
-        facts[f"{axis.name}origin"] = (
+        fields[f"{axis.name}origin"] = (
             -axis.origin / axis.step if axis.origin and axis.step else None
         )
-    if (
-        not stream.metadata.axes and shape[2] == 1
-    ):  # a plain stack, whose images ImageJ calls slices
-        shape, facts["hyperstack"] = (1, shape[0], *shape[2:]), False
-    facts["mode"] = "composite" if 1 < shape[2] < 8 else None  # ImageJ blends up to seven
-    known = {name: value for name, value in facts.items() if value is not None}
+    # ImageJ calls the images of a plain stack slices.
+    if not stream.metadata.axes and shape[2] == 1:
+        shape, fields["hyperstack"] = (1, shape[0], *shape[2:]), False
+    fields["mode"] = "composite" if 1 < shape[2] < 8 else None  # ImageJ blends up to seven
+    known = {name: value for name, value in fields.items() if value is not None}
     return tifffile.imagej_description(shape, "TZCYXS"[: len(shape)], **known)
 
 
-def _ome(stream: Stream, shape: tuple[int, ...]) -> dict[str, Any]:
+def _ome(stream: BlockStream, shape: tuple[int, ...]) -> dict[str, Any]:
     times, depths = stream.times_and_depths
-    facts: dict[str, Any] = {"axes": "TZCYXS"[: len(shape)]}
+    fields: dict[str, Any] = {"axes": "TZCYXS"[: len(shape)]}
     if times.step:
-        facts["TimeIncrement"] = times.step
+        fields["TimeIncrement"] = times.step
     for axis in (depths, *stream.sides):
         letter = axis.name.upper()
         if axis.step:
-            facts[f"PhysicalSize{letter}"] = abs(axis.step)
+            fields[f"PhysicalSize{letter}"] = abs(axis.step)
         if axis.origin is not None:
             places = np.full(shape[:3], axis.origin)
             if axis is depths:
                 places += (axis.step or 0) * np.arange(axis.size)[:, None]
-            plane = facts.setdefault("Plane", {})
+            plane = fields.setdefault("Plane", {})
             plane[f"Position{letter}"] = places.ravel().tolist()
             plane[f"Position{letter}Unit"] = ["µm"] * places.size
     if stream.metadata.channel_names and len(shape) == 5:
-        facts["Channel"] = {"Name": list(stream.metadata.channel_names)}
-    return facts
+        fields["Channel"] = {"Name": list(stream.metadata.channel_names)}
+    return fields
 
 
 def _resolution(pixel_size: Sequence[float] | None, unit: str) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from ...core.sources import Source
 from ...core.stack import Stack
 from ...core.threads import ProcessLock
 from ..checks import check_image
-from ..hints import Hints
+from ..options import ReadOptions
 
 _A_FRAME_A_PACKET = {"av1", "ffv1", "h264", "hevc", "vp9"}
 """Beside codecs of key frames alone. Others, such as MPEG-4, have packets that show nothing."""
@@ -25,8 +25,8 @@ _SLACK = 0.2
 """The seconds by which a whole file may fall short of the length that it states."""
 
 
-def open_stack(path: Path, hints: Hints) -> Stack:
-    hints.refuse_array_options()
+def open_stack(path: Path, options: ReadOptions) -> Stack:
+    options.refuse_array_options()
     video = Video(path)
     return Stack(video, Metadata(axes=(Axis("t", video.shape[0], video.interval),)))
 

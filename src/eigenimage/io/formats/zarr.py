@@ -17,22 +17,23 @@ from ...core.metadata import Axis
 from ...core.sizes import images_in
 from ...core.stack import Stack
 from ..checks import check_loadable
-from ..hints import Hints, arrange
+from ..options import ReadOptions, arrange
 from ..stamps import Stamps
-from ..stream import ATTRIBUTE, Stream
+from ..stream import ATTRIBUTE, BlockStream
 from ..variables import choose_images, choose_labels, labelled
 
 MOST_FILES = 10**7
 _CHUNK_VALUES = 2**20
+"""In a chunk that we write: one block of the stack."""
 _KINDS = {"t": ("time", "second"), "c": ("channel", None)}
 
 
-def open_stack(path: Path, hints: Hints) -> Stack:
+def open_stack(path: Path, options: ReadOptions) -> Stack:
     root = zarr.open(store=path, mode="r")
     members = {"": root} | ({} if isinstance(root, zarr.Array) else dict(root.members(None)))
     arrays: dict[str, Any] = {name: a for name, a in members.items() if isinstance(a, zarr.Array)}
     levels = {name: level for group in members.items() for name, level in _ome_levels(*group)}
-    key = next((name for name in levels if name.rpartition("/")[0] == hints.key), hints.key)
+    key = next((name for name in levels if name.rpartition("/")[0] == options.key), options.key)
     # Unless one is named, smaller copies of an OME image and its segmentations are passed over.
     finest = [n for n, level in levels.items() if level["is_finest"] and "labels/" not in n]
     shapes = {name: arrays[name].shape for name in (finest if finest and not key else arrays)}
@@ -43,8 +44,8 @@ def open_stack(path: Path, hints: Hints) -> Stack:
         "_ARRAY_DIMENSIONS"
     )
     stack = arrange(
-        _Watched(images, path / name, hints.sparse),
-        hints,
+        _Watched(images, path / name, options.sparse),
+        options,
         dimensions=stated.get("dimensions") or list(map(Dimension.of, names or ())),
         notes=images.attrs.get(ATTRIBUTE),
         channel_names=stated.get("channel_names"),
@@ -59,9 +60,9 @@ def open_stack(path: Path, hints: Hints) -> Stack:
 
 def _ome_levels(name: str, group: Any) -> Iterator[tuple[str, dict[str, Any]]]:
     """What OME-NGFF, from version 0.1 to 0.5, states of each array of a group."""
-    facts = group.attrs.get("ome", group.attrs)
-    channels = [channel.get("label") for channel in facts.get("omero", {}).get("channels", ())]
-    for image in facts.get("multiscales", ())[:1]:
+    fields = group.attrs.get("ome", group.attrs)
+    channels = [channel.get("label") for channel in fields.get("omero", {}).get("channels", ())]
+    for image in fields.get("multiscales", ())[:1]:
         axes = [a if isinstance(a, dict) else {"name": a} for a in image.get("axes", "tczyx")]
         for number, level in enumerate(image["datasets"]):
             steps, origins = np.ones(len(axes)), np.full(len(axes), np.nan)
@@ -146,7 +147,7 @@ def replaces(name: str) -> bool:
     return re.fullmatch(r"((images|0)/)?(zarr\.json|c(/\d+)+)", name) is not None
 
 
-def write(path: Path, stream: Stream) -> None:
+def write(path: Path, stream: BlockStream) -> None:
     is_ome = path.name.lower().endswith(".ome.zarr")
     grid = stream.grid
     channels = [Axis("c", size) for size in stream.shape[3:]]
@@ -172,7 +173,7 @@ def write(path: Path, stream: Stream) -> None:
 
 def _create(
     path: Path,
-    stream: Stream,
+    stream: BlockStream,
     axes: dict[str, Axis],
     chunks: dict[Axis, int],
     notes: dict[str, Any],
@@ -195,7 +196,7 @@ def _create(
     return array
 
 
-def _ome(axes: list[Axis], stream: Stream) -> dict[str, Any]:
+def _ome(axes: list[Axis], stream: BlockStream) -> dict[str, Any]:
     def described(axis: Axis) -> dict[str, Any]:
         kind, unit = _KINDS.get(axis.name, ("space", "micrometer"))
         return {"name": axis.name, "type": kind} | ({"unit": unit} if axis.step else {})
@@ -204,7 +205,7 @@ def _ome(axes: list[Axis], stream: Stream) -> dict[str, Any]:
     if any(axis.origin for axis in axes):
         changes += [{"type": "translation", "translation": [axis.origin or 0.0 for axis in axes]}]
     level = {"path": "0", "coordinateTransformations": changes}
-    facts = {
+    fields = {
         "version": "0.5",
         "multiscales": [{"axes": list(map(described, axes)), "datasets": [level]}],
     }
@@ -214,4 +215,4 @@ def _ome(axes: list[Axis], stream: Stream) -> dict[str, Any]:
         {"label": name, "color": "FFFFFF", "window": window}
         for name in stream.metadata.channel_names or ()
     ]
-    return facts | ({"omero": {"channels": channels}} if channels else {})
+    return fields | ({"omero": {"channels": channels}} if channels else {})

@@ -1,4 +1,4 @@
-"""Whatever a user passes becomes a `Stack` here, and nothing behind this door asks what it was."""
+"""Whatever a user passes becomes a `Stack` here, and no later code asks what it was."""
 
 import sys
 from collections.abc import Iterator
@@ -75,9 +75,8 @@ def as_rows(given: Any) -> Stack:
     if is_instance(given, "dask.array", "Array"):
         from .cluster import Chunks, Cluster
 
-        if is_instance(
-            given._meta, "numpy.ma", "MaskedArray"
-        ):  # whose chunks each bring their own mask
+        # Such chunks each bring their own mask.
+        if is_instance(given._meta, "numpy.ma", "MaskedArray"):
             given = sys.modules["dask.array"].ma.filled(given.astype(float_dtype(given)), np.nan)
         return Stack(Chunks(given), metadata, Cluster())
     if is_device_array(given):

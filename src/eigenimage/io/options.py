@@ -11,7 +11,7 @@ from ..core.stack import Stack
 
 
 @dataclass(frozen=True)
-class Hints:
+class ReadOptions:
     """What the user says of a file whose layout is not plain. See `read_stack`."""
 
     key: str | None = None
@@ -46,7 +46,7 @@ class Transposed:
 
 def arrange(
     stored: Stored,
-    hints: Hints,
+    options: ReadOptions,
     axes: str | None = None,
     dimensions: Sequence[Dimension] = (),
     *,
@@ -55,17 +55,17 @@ def arrange(
     chunks: Shape | None = None,
 ) -> Stack:
     """By the user's axes, else our own notes' or the format's, else the stated, else custom."""
-    notes = {} if hints.axes else notes or {}
-    axes = hints.axes or notes.get("axes") or axes
+    notes = {} if options.axes else notes or {}
+    axes = options.axes or notes.get("axes") or axes
     if not (axes or states_images(dimensions)):
-        axes = _customary_axes(stored.shape, hints.image_shape)
+        axes = _customary_axes(stored.shape, options.image_shape)
     stack = arranged(
         stored,
         axes,
         dimensions,
         channel_names=channel_names,
         chunks=chunks,
-        image_shape=hints.image_shape,
+        image_shape=options.image_shape,
     )
     return replace(stack, metadata=stack.metadata.with_notes(notes))
 

@@ -1,4 +1,4 @@
-"""The evidence for the noise: the power of the calmest tiles, in bands of brightness."""
+"""The evidence for the noise: the power of the calmest tiles, in bins of brightness."""
 
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -9,19 +9,19 @@ from .noise import FAINTEST, WHITE, Noise
 from .tiles import Floats, Indices, Mask, Tiling
 
 TILES = 16_000
-"""Of each size. They give a band's variance to about 1 %, which is below LEAST_ERROR."""
+"""Of each size. They give a bin's variance to about 1 %, which is below LEAST_ERROR."""
 OVERLAPS, OVERLAPS_WORTH = 12, 2
 """So many tiles are cut for each disjoint one, and tell as much as so many disjoint ones."""
-BANDS = 8
+BINS = 8
 """Of brightness."""
 FEWEST_TILES = 50
-"""Independent ones in a band: its calmest quarter then gives a variance to about 10 %."""
+"""Independent ones in a bin: its calmest quarter then gives a variance to about 10 %."""
 DETAIL_EXPONENT = -3
 """Near Nyquist's frequency, the power of a picture falls as this power of the frequency."""
 CLEARLY_LESS = 1.1
 """A later version of the images, whose noise is less surely whole, must be so much calmer."""
 DARK_SPREAD = 5
-"""Standard errors of a tile's mean: from the darkest band of pure noise to the brightest."""
+"""Standard errors of a tile's mean: from the darkest bin of pure noise to the brightest."""
 LOUDEST = 4
 """Times the calm tiles' power. Noise passes it once in 10,000 tiles, but a bare ramp does."""
 MOST_UNEVEN = 1.5
@@ -35,7 +35,7 @@ SMOOTH = 0.01
 
 
 @dataclass(frozen=True)
-class Band:
+class Bin:
     """Tiles of one size and about one brightness."""
 
     tiling: Tiling
@@ -133,28 +133,28 @@ class Tiles:
         versions = [version[kept] for version in self.versions]
         return Tiles(self.tiling, versions, self.brightness[kept], self.independence)
 
-    def bands(self) -> list[Band]:
+    def bins(self) -> list[Bin]:
         """The darkest first, in the version that has the least fine detail."""
         if not (len(self.brightness) and self.tiling.zones[1].any()):
             return []
         powers = [np.square(tiles @ self.tiling.basis.T) for tiles in self.versions]
         fine = self.tiling.zones[1].astype(np.float32)
         detail = [np.quantile(p @ fine, 0.25) * CLEARLY_LESS**i for i, p in enumerate(powers)]
-        band = partial(self._band, powers[np.argmin(detail)])
-        bands = list(map(band, groups := self._groups()))
-        # Read noise spreads the tiles of a black background over several bands of one variance.
-        darkest = bands[0].ceiling(WHITE)
-        reach = bands[0].brightness + DARK_SPREAD * np.sqrt(darkest / self.tiling.size)
-        is_dark = [each.brightness <= reach and each.floor <= darkest for each in bands]
+        measure = partial(self._bin, powers[np.argmin(detail)])
+        bins = list(map(measure, groups := self._groups()))
+        # Read noise spreads the tiles of a black background over several bins of one variance.
+        darkest = bins[0].ceiling(WHITE)
+        reach = bins[0].brightness + DARK_SPREAD * np.sqrt(darkest / self.tiling.size)
+        is_dark = [each.brightness <= reach and each.floor <= darkest for each in bins]
         dark = [*is_dark, False].index(False)
-        return [band(np.concat(groups[:dark])), *bands[dark:]] if dark > 1 else bands
+        return [measure(np.concat(groups[:dark])), *bins[dark:]] if dark > 1 else bins
 
     def _groups(self) -> list[Indices]:
         """Each spans at most an eighth of the tiles and, tiles allowing, of the range's root."""
         order = self.brightness.argsort()
         levels = self.brightness[order]
         fewest = int(FEWEST_TILES / self.independence)
-        steps = np.arange(1, BANDS) / BANDS
+        steps = np.arange(1, BINS) / BINS
         cuts = np.append(levels[0] + np.ptp(levels) * steps**2, np.quantile(levels, steps))
         edges = [0]
         for edge in np.sort(levels.searchsorted(cuts, "right")):
@@ -162,7 +162,7 @@ class Tiles:
                 edges.append(edge)
         return np.split(order, edges[1:])
 
-    def _band(self, power: Floats, group: Indices) -> Band:
+    def _bin(self, power: Floats, group: Indices) -> Bin:
         # Tiles are chosen for a coefficient by all the others, so the calmest are not the luckiest.
         power = power[group]
         total = power[:, 1:].sum(axis=1, dtype=float)
@@ -176,7 +176,7 @@ class Tiles:
         measured = is_calm[:, self.tiling.zones[1]].sum(axis=1)
         pixels = self.versions[0][group].reshape(-1, *self.tiling.shape[1:])
         twists = np.square(np.diff(np.diff(pixels, axis=1), axis=2))
-        return Band(
+        return Bin(
             self.tiling,
             float(np.average(self.brightness[group], weights=measured)),
             calm,
