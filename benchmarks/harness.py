@@ -52,7 +52,9 @@ class Command:
             " resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
         )
         line = [sys.executable, "-S", "-c", watch, sys.executable, *map(str, self.arguments)]
-        done = subprocess.run(line, capture_output=True, text=True)
+        # An installed package has its bytecode, which a checkout may not be allowed to write.
+        cached = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(scratch("bytecode"))}
+        done = subprocess.run(line, capture_output=True, text=True, env=os.environ | cached)
         if done.returncode:
             raise RuntimeError(done.stderr)
         seconds, peak = done.stdout.split()
