@@ -68,7 +68,9 @@ def read_folder(images, suffix, target):
     folder = scratch(f"{describe(images)} {suffix}")
     save_with_pillow(folder, images, suffix)
     peers = {
-        "Pillow loop": lambda: np.stack([Image.open(path) for path in sorted(folder.iterdir())]),
+        "Pillow loop": lambda: np.stack(
+            [np.asarray(Image.open(x)) for x in sorted(folder.iterdir())]
+        ),
         "scikit-image": lambda: imread_collection(str(folder / "*")).concatenate(),
     }
     job = f"read a folder of {suffix.upper()}, {describe(images)}"

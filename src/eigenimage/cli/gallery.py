@@ -153,15 +153,15 @@ def identify(
     gallery = load_gallery(path)
     images = read(stack, gallery.preparation)
     with placed(images, None, device) as images:
-        found = gallery.identifying(images, top, threshold)
+        identified = gallery.identifying(images, top, threshold)
         tally = Counter[str]()
         if images.labels is not None:
-            found = map(
-                partial(_tallied, tally, gallery), _as_enrolled(images.labels, gallery), found
+            identified = map(
+                partial(_tallied, tally, gallery), _as_enrolled(images.labels, gallery), identified
             )
         if threshold is None and gallery.threshold is None:
             message(TOO_SMALL)
-        answers = zip(shown_names(images), found, strict=True)
+        answers = zip(shown_names(images), identified, strict=True)
         if as_json:
             print_table(starmap(_record, answers), as_json)
         else:

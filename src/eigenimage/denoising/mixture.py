@@ -42,7 +42,8 @@ class Effort:
     def shifts(self) -> Shifts:
         """Of each layer's grid, evenly staggered. Causal tiles start at every frame anyway."""
         if self.is_causal:
-            return (0, 0, 0), (0, self.side // 2, self.side // 2)
+            steps = (i * self.side // self.layers for i in range(self.layers))
+            return tuple((0, step, 3 * step) for step in steps)
         return tuple((i // 2 + i // 16, i, 3 * i + i // self.side) for i in range(self.layers))
 
 

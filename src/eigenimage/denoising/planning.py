@@ -23,6 +23,8 @@ TIE = 0.001
 """In units of the noise's variance: differences between risks are known about so well."""
 STILL = 4 * TIE
 """A scene is still if setting apart what the images share lowers the risk by so much."""
+MOVIE = 0.75
+"""The least continuity of a movie. Videos and volumes have over 0.88, and faces by person 0.63."""
 FAITHFUL, FEW_PATTERNS = 0.006, 16
 """The risk that is worth taking to keep so few patterns a tile whole; twice that on a still scene.
 Simulated cells cost up to 0.004, and moving scenes and faces 0.009 to 0.2."""
@@ -83,9 +85,7 @@ def make_plan(component: Component, sigma: float | None, most_frames: int) -> Pl
     scales = list(octaves(Volume(component.without(shared), estimator.variance)))
 
     def fit(octave: int) -> Level:
-        side = best.option.side
-        is_causal = best.option.is_causal_at(octave)
-        effort = replace(USUAL_EFFORT, tiles=tiles >> octave, side=side, is_causal=is_causal)
+        effort = best.option.effort(replace(USUAL_EFFORT, tiles=tiles >> octave), octave)
         if narrow and effort.side == NARROW_SIDE and not octave:
             effort = narrow
         return fit_level(scales[octave], noise, depth, effort, octave)
@@ -102,7 +102,8 @@ def _best(
     plain, *_ = estimates = map_threads(estimator.estimate, options)
     runs, count = estimator.component.runs, estimator.component.count
     is_still = any(v.risk < plain.risk - STILL and not v.option.rank for v in estimates)
-    is_series = is_still or _neighbours_are_alike(runs)
+    continuity = 1 if is_still else _continuity(runs, estimator.noise)
+    is_series = continuity > 0
     if not is_still:
         fewest = IMAGES_A_PATTERN_IN_SERIES if is_series else IMAGES_A_PATTERN
         estimates = [v for v in estimates if v.option.rank * fewest <= count]
@@ -122,8 +123,9 @@ def _best(
     if has_octaves and not (faithful or (is_still and not estimator.component.is_sketched)):
         # Tiles that reach forward must earn the risk of showing an event's outline early.
         bonus = -FAITHFUL * is_still
-        deep += [estimate.option.deepened(depth, bonus) for estimate in estimates[:2]]
-        deep += [replace(best.option.deepened(depth, bonus), side=NARROW_SIDE)] * may_narrow
+        ahead = [estimate.option.deepened(depth, bonus) for estimate in estimates[:2]]
+        ahead += [replace(best.option.deepened(depth, bonus), side=NARROW_SIDE)] * may_narrow
+        deep += [replace(option, is_movie=continuity > MOVIE) for option in ahead]
     return min(best, *map_threads(estimator.estimate, deep), key=_risk)
 
 
@@ -142,16 +144,19 @@ def _worth(option: Option, count: int, is_still: bool) -> float:
     return min(FAITHFUL, LOCAL_LEANING * option.rank / count)
 
 
-def _neighbours_are_alike(runs: Floats) -> bool:
-    """Whether, in outline, an image is surely nearer to the next than to one of another run."""
+def _continuity(runs: Floats, noise: Noise) -> float:
+    """The correlation of each image's outline with the next one's, or 0 unless it is sure."""
     count, frames = runs.shape[:2]
     if count < 3 or frames < 2:
-        return bool(frames > 1)
+        return float(frames > 1)
     *_, outline = octaves(Volume(runs, None))
     first, second = outline.values[:, :-1], outline.values[:, 1:]
-    other = np.roll(second, count // 2, axis=0)
-    margins = np.mean((first - other) ** 2 - (first - second) ** 2, axis=(2, 3))
-    return bool(margins.mean() > 2.5 * margins.std() / np.sqrt(margins.size))
+    apart = (first - np.roll(second, count // 2, axis=0)) ** 2
+    margins = np.mean(apart - (first - second) ** 2, axis=(2, 3))
+    if margins.mean() <= 2.5 * margins.std() / np.sqrt(margins.size):
+        return 0
+    signal = apart.mean() - 2 * noise.variance * noise.spectrum.max()
+    return float(margins.mean() / max(signal, margins.mean()))
 
 
 def _options(component: Component, noise: Noise) -> list[Option]:

@@ -25,6 +25,8 @@ PERTURBATION = 0.1
 """In units of the noise: small enough to measure a derivative, and far above rounding."""
 LEAST_WEIGHT = 0.4
 """A coarser level that earns less is not worth its time."""
+STILL_LAYERS, COARSE_LAYERS = 2, 4
+"""Of causal tiles, which each give one frame: on still scenes, and coarse scales of moving ones."""
 LEAST_GAIN = 1e-4
 """Nor is one that removes less than this share of the noise's variance."""
 
@@ -37,6 +39,8 @@ class Option:
     depth: int = 1
     side: int = SIDE
     is_causal: bool = False
+    is_movie: bool = False
+    """If so, only the finest detail may come from later frames, so that no region's sum does."""
     is_faithful: bool = False
     """Whether all that recurs in the stack is set apart, in a few patterns a tile."""
 
@@ -46,9 +50,11 @@ class Option:
             self, shared=shared, depth=depth, is_causal=is_causal, penalty=self.penalty - bonus
         )
 
-    def is_causal_at(self, octave: int) -> bool:
-        """Only the finest detail may come from later frames, so that no region's sum does."""
-        return self.is_causal or (self.depth > 1 and octave > 0)
+    def effort(self, usual: Effort, octave: int) -> Effort:
+        if self.is_causal or (self.is_movie and octave):
+            layers = STILL_LAYERS if self.is_causal else COARSE_LAYERS
+            return replace(usual, side=self.side, is_causal=True, layers=layers)
+        return replace(usual, side=self.side)
 
     @property
     def rank(self) -> float:
@@ -101,14 +107,14 @@ class RiskEstimator:
             return _dot(removed[1] - removed[0], probe) / PERTURBATION
 
         def noise_at(octave: int, training: Volume, validation: Volume) -> Floats:
-            effort = replace(QUICK, side=option.side, is_causal=option.is_causal_at(octave))
+            effort = option.effort(QUICK, octave)
             return fit_level(training, self.noise, option.depth, effort, octave).noise_in(
                 validation
             )
 
         by_level = map(noise_at, count(), octaves(runs[self.training]), octaves(pair))
         noise, weights = next(by_level), list[float]()
-        if option.is_causal_at(1) and not option.is_causal:
+        if option.is_movie:
             noise += correction(noise, next(by_level))
             weights.append(1.0)
         for coarse in by_level:

@@ -45,12 +45,9 @@ def correlated_spectrum(large: list[Bin], small: list[Bin]) -> Noise | None:
     steps[-1] /= 4  # A tile's mean holds mostly signal; a blur's spectrum levels off there.
     noise = rings[-1] * np.exp(np.append(0, steps.cumsum()))[::-1]
     spectrum = calm * (noise / rings)[ring]
-    result = Noise(
-        1, spectrum=(spectrum / spectrum.mean()).clip(min=1e-3).reshape(tiling.shape[1:])
-    )
-    return (
-        None if any(each.tilt(result) < WHITER for each in small if not each.is_silent) else result
-    )
+    spectrum = (spectrum / spectrum.mean()).clip(min=1e-3)
+    kind = Noise(1, spectrum=spectrum.reshape(tiling.shape[1:]))
+    return None if any(each.tilt(kind) < WHITER for each in small if not each.is_silent) else kind
 
 
 def _by_ring(power: Floats, ring: Indices) -> Floats:

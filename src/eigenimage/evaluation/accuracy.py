@@ -42,13 +42,13 @@ class Accuracy:
 def scored(
     subset: Subset,
     splits: Sequence[int],
-    found: Iterable[Indices],
+    neighbours: Iterable[Indices],
     method: str,
     setting: Setting | None = None,
     numbers: int | None = None,
 ) -> Accuracy:
     """Score the images that each split's test images were taken for."""
-    codes, nearest = subset.codes, list(found)
+    codes, nearest = subset.codes, list(neighbours)
     right = [
         codes[rows] == codes[subset.splits[x].test] for x, rows in zip(splits, nearest, strict=True)
     ]
@@ -85,8 +85,8 @@ class Scores:
 
     def nested(self, method: str, splits: Sequence[int]) -> Accuracy:
         """A method's accuracy when each split chooses its setting on its own training images."""
-        found = [self._neighbours[split][self.chosen(method, [split])] for split in splits]
-        return self._of_setting(self.chosen(method, splits), splits, found)
+        neighbours = [self._neighbours[split][self.chosen(method, [split])] for split in splits]
+        return self._of_setting(self.chosen(method, splits), splits, neighbours)
 
     def leanest(self, rows: Sequence[Accuracy], splits: Sequence[int]) -> Accuracy:
         """The row with the fewest numbers, of those within a standard error of the best."""
@@ -109,7 +109,7 @@ class Scores:
         return round(total / len(splits), 12)  # so that equal counts tie
 
     def _of_setting(
-        self, setting: Setting, splits: Sequence[int], found: list[Indices]
+        self, setting: Setting, splits: Sequence[int], neighbours: list[Indices]
     ) -> Accuracy:
         numbers = setting.numbers(self._shape)
-        return scored(self._subset, splits, found, setting.method, setting, numbers)
+        return scored(self._subset, splits, neighbours, setting.method, setting, numbers)

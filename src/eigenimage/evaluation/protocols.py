@@ -78,22 +78,22 @@ class Protocol:
 
     def splits(self, labels: NDArray[Any], is_test: NDArray[np.bool_], seed: int) -> list[Split]:
         if self.has_test_stack:
-            found = [Split(np.flatnonzero(~is_test), np.flatnonzero(is_test))]
+            splits = [Split(np.flatnonzero(~is_test), np.flatnonzero(is_test))]
         elif self.cv is not None:
-            found = list(self._by_splitter(labels))
+            splits = list(self._by_splitter(labels))
         else:
             rng = np.random.default_rng(seed)
             codes = np.unique_inverse(labels).inverse_indices
             is_random = self.train_first is None
             shuffle = rng.permutation if is_random else np.arange
             turns = [turns_in_label(codes, shuffle(len(codes))) for _ in range(self.draws)]
-            found = [
+            splits = [
                 Split(np.flatnonzero(turn < k), np.flatnonzero(turn >= k), int(k))
                 for k in self.sizes
                 for turn in turns
             ]
-        _check(found, labels)
-        return found
+        _check(splits, labels)
+        return splits
 
     @property
     def _given(self) -> int:

@@ -62,8 +62,8 @@ def recognition(
 def _run(subset: Subset, split: int, how: Callable[[Stack, NDArray[Any]], Timed]) -> Timed:
     training, test, _ = subset.splits[split]
     labels = np.asarray(subset.labels)[training]
-    found = how(as_stack(subset.images[training]).annotated(labels=labels), subset.images[test])
-    return found._replace(nearest=training[found.nearest])
+    timed = how(as_stack(subset.images[training]).annotated(labels=labels), subset.images[test])
+    return timed._replace(nearest=training[timed.nearest])
 
 
 def _with_times(subset: Subset, split: int, row: Accuracy) -> Accuracy:

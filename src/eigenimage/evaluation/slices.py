@@ -61,14 +61,14 @@ def run(subset: Subset, ranks: Sequence[int], job: Job) -> Outcome:
     steps = setting.recognition_steps(images.shape, ranks)
     needed = basis if basis.second else basis.truncated(*steps[-1].ranks)
     left_out = training[spaced_places(len(training) - 1, MOST_LEFT_OUT)]
-    found = nested_neighbours(
+    nearest = nested_neighbours(
         _in_grid(basis, needed.project(images)),
         training,
         np.concat([test, left_out]),
         [step.grid for step in steps],
     )
-    accuracies = np.mean(subset.codes[found[:, len(test) :]] == subset.codes[left_out], axis=1)
-    neighbours = dict(zip(steps, found[:, : len(test)].copy(), strict=True))
+    accuracies = np.mean(subset.codes[nearest[:, len(test) :]] == subset.codes[left_out], axis=1)
+    neighbours = dict(zip(steps, nearest[:, : len(test)].copy(), strict=True))
     return Outcome(job, errors, neighbours, dict(zip(steps, accuracies.tolist(), strict=True)))
 
 

@@ -47,7 +47,7 @@ def best_storage(
     ratios = {largest: _ratios(largest, shape) for largest in fitted}
     rows = []
     for target in targets:
-        found = defaultdict(list)
+        by_method = defaultdict(list)
         for largest, errors in fitted.items():
             allowed = np.where(ratios[largest] >= target, errors, np.inf)
             p, q = divmod(int(allowed.argmin()), allowed.shape[1])
@@ -56,8 +56,8 @@ def best_storage(
                 sizes = setting.numbers(shape), setting.ratio(shape)
                 both = errors[p, q], held_out[largest][p, q]
                 psnrs = (decibels(error, subset.data_range) for error in both)
-                found[setting.method].append(Storage(target, setting, *sizes, *psnrs))
-        rows += [max(found[name], key=_merit) for name in METHODS if name in found]
+                by_method[setting.method].append(Storage(target, setting, *sizes, *psnrs))
+        rows += [max(by_method[name], key=_merit) for name in METHODS if name in by_method]
     return rows
 
 

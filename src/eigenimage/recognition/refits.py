@@ -40,11 +40,11 @@ class Refits:
     def answers(self) -> tuple[Answers, Answers]:
         """For members, and for strangers."""
         try:
-            found = self._find()
+            answers = self._find()
         except ValueError:  # it cannot be fitted to fewer images, so nothing is known of new ones
-            found = (no_answers(),) * 2
+            answers = (no_answers(),) * 2
         del self._find
-        return found
+        return answers
 
     def keeping(self, rows: Indices) -> "Refits":
         """For a gallery of only these rows."""
