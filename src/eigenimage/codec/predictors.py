@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .loops.pixels import CHANNEL, MARGIN, MEAN, MEAN_FINENESS, NEAR, OWN, TAPS, Predictor
+from .loops.pixels import MARGIN, NEAR, TAPS, Predictor, neighbours
 from .loops.symbols import UNIT_BITS
 from .transform import Numbers
 
@@ -45,7 +45,7 @@ def fit_predictor(volume: Numbers, mean: Numbers, channel: Numbers) -> Predictor
     )
     low, high = np.repeat([(*box, (0, columns)) for box in boxes], sizes, axis=0).T
     t, y, x = MARGIN + (low + np.random.default_rng(0).random(low.shape) * (high - low)).astype(int)
-    near = _neighbours(volume, mean, channel, t, y, x)
+    near = neighbours(volume, mean, channel, t, y, x)
     pixels = volume[t, y, x]
     is_flat = (near[[LEFT, UP, CORNER]] == near[RIGHT]).all(axis=0)
     is_still = (near[[LEFT, UP]] == near[[THEN_LEFT, THEN_UP]]).all(axis=0) & ~is_flat
@@ -63,25 +63,6 @@ def fit_predictor(volume: Numbers, mean: Numbers, channel: Numbers) -> Predictor
 
 def _mostly(is_right: Numbers, is_tried: Numbers) -> bool:
     return bool(is_tried.mean() > COMMON and is_right[is_tried].mean() > 0.6)
-
-
-def _neighbours(
-    volume: Numbers, mean: Numbers, channel: Numbers, t: Numbers, y: Numbers, x: Numbers
-) -> Numbers:
-    """What each weight multiplies at these pixels, but roughly at the edges: (weights, pixels)."""
-    which, dt, dy, dx = np.vstack([(OWN, 0, 0, -1), (OWN, 0, 0, -2), TAPS]).T[..., None]
-    _, rows, columns = volume.shape
-    down = np.minimum(y + dy, rows - MARGIN - 1) - ((x + dx < MARGIN) & (which != MEAN))
-    places = down * columns + (x + dx).clip(MARGIN, columns - MARGIN - 1)
-    places += (which != MEAN) * rows * columns * np.maximum(t + dt, MARGIN - (t == MARGIN))
-    values = np.zeros(places.shape)
-    for part, source in (OWN, volume), (MEAN, mean), (CHANNEL, channel):
-        if len(source):
-            values[which[:, 0] == part] = source.take(places[which[:, 0] == part])
-    values[which[:, 0] == MEAN] /= MEAN_FINENESS
-    left, up, corner = values[[LEFT, UP - 1, CORNER - 1]]
-    median = np.clip(left + up - corner, np.minimum(left, up), np.maximum(left, up))
-    return np.insert(values, MEDIAN, median, axis=0)
 
 
 def _least_error(near: Numbers, pixels: Numbers, count: float, may_drop_left: bool) -> Numbers:

@@ -22,7 +22,6 @@ CERTAIN = (2**PRECISION - TOKENS) << FRACTION
 
 _INT32 = ir.IntType(32)
 _TABLE = ir.VectorType(_INT32, TOKENS)
-_WIDE = ir.VectorType(ir.IntType(64), TOKENS)
 _helper: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
 
 
@@ -35,20 +34,17 @@ def bit_length(_: Any, number: Any) -> Any:
 
 
 @_helper
-def find_token(_: Any, tables: Any, row: Any, unit: Any, height: Any) -> Any:
-    """The last token whose frequencies, at a unit of under 32 bits, start at or below a height."""
+def find_token(_: Any, tables: Any, row: Any, height: Any) -> Any:
+    """The last token whose frequencies start at or below a height."""
 
     def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
         entries = builder.load(_table(context, builder, tables, *values[:2]), align=4)
         starts = builder.add(builder.ashr(entries, _TABLE(FRACTION)), _TABLE(list(range(TOKENS))))
-        units = _broadcast(builder, values[2])
-        heights = _broadcast(builder, values[3], _WIDE)
-        starts = builder.mul(builder.zext(starts, _WIDE), builder.zext(units, _WIDE))
-        below = builder.icmp_signed("<=", starts, heights)
+        below = builder.icmp_signed("<=", starts, _broadcast(builder, values[2]))
         count = builder.ctpop(builder.bitcast(below, ir.IntType(TOKENS)))
         return builder.sub(builder.zext(count, values[2].type), values[2].type(1))
 
-    return types.int64(tables, *[types.int64] * 3), build
+    return types.int64(tables, *[types.int64] * 2), build
 
 
 @_helper
@@ -75,6 +71,6 @@ def _table(context: Any, builder: Any, kind: Any, array: Any, row: Any) -> Any:
     return builder.gep(builder.bitcast(first, _TABLE.as_pointer()), [row])
 
 
-def _broadcast(builder: Any, number: Any, kind: Any = _TABLE) -> Any:
-    first = builder.insert_element(kind(None), builder.trunc(number, kind.element), _INT32(0))
+def _broadcast(builder: Any, number: Any) -> Any:
+    first = builder.insert_element(_TABLE(None), builder.trunc(number, _INT32), _INT32(0))
     return builder.shuffle_vector(first, first, _TABLE(0))

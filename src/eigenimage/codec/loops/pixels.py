@@ -92,6 +92,37 @@ def code_pixels(
     return _code_frames(coder, state, volume, mean, channel, predictor, work)
 
 
+@compiled
+def neighbours(
+    volume: Numbers, mean: Numbers, channel: Numbers, t: Numbers, y: Numbers, x: Numbers
+) -> Numbers:
+    """What each weight multiplies at these pixels, (weights, pixels), before margins are filled."""
+    values = np.zeros((NEAR + len(TAPS), len(t)))
+    for at in range(len(t)):
+        place = t[at], y[at], x[at]
+        left, up = _beyond_edges(volume, place, 0, 0, -1), _beyond_edges(volume, place, 0, -1, 0)
+        values[0, at], values[1, at] = left, _beyond_edges(volume, place, 0, 0, -2)
+        values[2, at] = _median(left, up, _beyond_edges(volume, place, 0, -1, -1))
+        for tap in range(len(TAPS)):
+            which, dt, dy, dx = TAPS[tap, 0], TAPS[tap, 1], TAPS[tap, 2], TAPS[tap, 3]
+            if which == MEAN:
+                values[NEAR + tap, at] = mean[y[at] + dy, x[at] + dx] / MEAN_FINENESS
+            elif which == OWN or len(channel):
+                image = volume if which == OWN else channel
+                values[NEAR + tap, at] = _beyond_edges(image, place, dt, dy, dx)
+    return values
+
+
+@inlined
+def _beyond_edges(volume: Numbers, place: tuple[int, int, int], dt: int, dy: int, dx: int) -> int:
+    """A pixel near this place or, outside the volume, what `_code_frames` will put there."""
+    t, y, x = place
+    _, rows, columns = volume.shape
+    frame = max(t + dt, MARGIN - (t == MARGIN))
+    row = min(y + dy, rows - MARGIN - 1) - (x + dx < MARGIN)
+    return int(volume[frame, row, min(max(x + dx, MARGIN), columns - MARGIN - 1)])
+
+
 @inlined
 def _code_frames(
     coder: Coder,
@@ -219,9 +250,13 @@ def _code_at_once(
 def _predict(
     total: float, near: tuple[int, int, int], left: int, far: int, up: int, corner: int
 ) -> int:
-    median = max(min(left, up), min(max(left, up), left + up - corner))
-    prediction = int(total) + near[0] * left + near[1] * far + near[2] * median
+    prediction = int(total) + near[0] * left + near[1] * far + near[2] * _median(left, up, corner)
     return min(max(prediction, 0), (LARGEST - 1) << UNIT_BITS)
+
+
+@inlined
+def _median(left: int, up: int, corner: int) -> int:
+    return max(min(left, up), min(max(left, up), left + up - corner))
 
 
 @inlined

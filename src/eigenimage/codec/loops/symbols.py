@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import config
 
-from ...core.kernel.compiling import inlined
+from ...core.kernel.compiling import compiled, inlined
 from ..streams import Cursor, pack_counted
 from ..transform import Numbers
 from .instructions import CERTAIN, FRACTION, PRECISION, TOKENS, bit_length, find_token, learn_token
@@ -58,10 +58,17 @@ def encoder(groups: int, count: int) -> Coder:
 def pack(coder: Coder, end: State) -> bytes:
     low, _, count, bit = end
     words = np.append(coder.words[:count], -(-low // NARROWEST))
-    plain, carries = (int.from_bytes(part.astype(">u2")) for part in (words, words >> 16))
-    code = (plain + (carries << 16)).to_bytes(2 * len(words))
+    _carry(words)
+    code = words.astype(">u2").tobytes()
     bits = coder.bits[: bit // 32 + 1].astype("<u4").tobytes()[: -(-bit // 8)]
     return pack_counted(code) + pack_counted(bits)
+
+
+@compiled
+def _carry(words: Numbers) -> None:
+    """Add what each word has above 16 bits to the one before."""
+    for at in range(len(words) - 1, 0, -1):
+        words[at - 1] += words[at] >> 16
 
 
 def decoder(groups: int, cursor: Cursor) -> tuple[Coder, State]:
@@ -111,7 +118,8 @@ def code(coder: Coder, state: State, group: int, context: int, number: int) -> t
     low, width, word, bit = state
     unit = width >> PRECISION
     if coder.is_decoding:
-        token = find_token(coder.tables, row, unit, low)
+        height = np.int64(np.uint64(low) // np.uint64(unit))
+        token = find_token(coder.tables, row, min(height, 2**PRECISION))
     else:
         token = TOKEN_OF[np.uint64(min((number - 1 >> SHIFTS[np.uint64(context)]) + 1, STARTS[-1]))]
     start, frequency = _span(coder.tables, row, token)
