@@ -191,6 +191,16 @@ class Arranged(Source):
         images = parts[0] if len(parts) == 1 else np.concatenate(parts)
         return images.astype(self.dtype, order="C", copy=isinstance(self._stored, np.ndarray))
 
+    def fill(self, out: Pixels, span: slice) -> None:
+        # A file that holds the images just as they are wanted is read with no copy between.
+        is_as_stored = (self._stored.shape, self._stored.dtype) == (self.shape, out.dtype)
+        is_in_order = self._counting == [0] and self._roles[1:] == list("hwc"[: out.ndim - 1])
+        fill = getattr(self._stored, "fill_rows", None)
+        if fill and is_as_stored and is_in_order and out.flags.c_contiguous:
+            fill(out, span.start)
+        else:
+            super().fill(out, span)
+
     def _read(self, box: tuple[slice, ...]) -> Pixels:
         index = [slice(int(r), int(r) + 1) if r.isdigit() else slice(None) for r in self._roles]
         for axis, part in zip(self._counting, box, strict=True):

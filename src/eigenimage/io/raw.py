@@ -38,6 +38,11 @@ class RawArray:
             self._fill(values, file, self.offset, runs)
         return values
 
+    def fill_rows(self, out: Pixels, start: int) -> None:
+        """Read consecutive entries of the first axis into a contiguous array of this dtype."""
+        with self.path.open("rb") as file:
+            read_into(out, file, self.offset + start * out[0].nbytes)
+
     def _fill(self, values: Pixels, file: BinaryIO, offset: int, runs: list[range]) -> None:
         first, *rest = runs
         inner = self.shape[len(self.shape) - len(rest) :]
