@@ -96,12 +96,14 @@ def to_psnr(writer: Writer, psnr: float) -> Compression:
     if writer.survey.can_lose and _allows_loss(writer, psnr):
         tuner = Tuner(writer.survey)
         try:
-            _to_window(writer, tuner, psnr)
+            _to_window(writer, tuner, psnr, MOST_CORRECTIONS)
         except _SumsCostMostError as stop:
-            cause = (
-                "with more loss, keeping the sums of these images takes more bytes than it saves"
-            )
-            writer.write(_smallest(writer, tuner, psnr, *stop.args))
+            (step,) = stop.args
+            if (smallest := _smallest(writer, tuner, psnr, step)).step < step:
+                cause = "with more loss, keeping the sums takes more bytes than that saves"
+                writer.write(smallest)
+            else:
+                _to_window(writer, tuner, psnr, math.inf)
     result = writer.written or without_loss(writer)
     reached = "loses nothing" if result.psnr == math.inf else f"reaches {result.psnr:.2f} dB"
     note = f"The file {reached}: {cause}."
@@ -112,7 +114,7 @@ class _SumsCostMostError(Exception):
     """At this step, corrections take most of a file, so one that loses less may be smaller."""
 
 
-def _to_window(writer: Writer, tuner: Tuner, psnr: float) -> None:
+def _to_window(writer: Writer, tuner: Tuner, psnr: float, most_corrections: float) -> None:
     """Write a file with a PSNR in the window, or else the nearest above it, if there is one."""
 
     def spare(tally: Tally) -> float:
@@ -123,7 +125,7 @@ def _to_window(writer: Writer, tuner: Tuner, psnr: float) -> None:
 
     def attempt(scheme: Scheme, choose_step: StepChooser | None) -> float:
         def check(result: Compression) -> bool:
-            if result.psnr >= psnr and writer.correction_share > MOST_CORRECTIONS:
+            if result.psnr >= psnr and writer.correction_share > most_corrections:
                 raise _SumsCostMostError(scheme.step)
             return is_wanted(result)
 
