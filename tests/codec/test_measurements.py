@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 from scipy.ndimage import gaussian_filter
 
 from eigenimage import compress, decompress, read_stack
+from eigenimage.codec.writing import Writer
 
 LOSSY = [{"psnr": 35}, {"ratio": 25}, {"max_error": 2}, {"max_error": 20}, {"noise_fraction": 1}]
 each_goal = pytest.mark.parametrize("goal", LOSSY, ids=str)
@@ -82,6 +83,15 @@ def test_so_do_the_channels_of_a_masked_stack_of_floats(path):
     for channel in np.eye(2, dtype=bool):
         is_dim = rates < 2 * rates.min(axis=(0, 1, 2))
         assert_sum_survives(counts, decoded, is_dim & channel & ~np.isnan(counts))
+
+
+def test_an_object_that_the_sample_misses_takes_few_passes(path, monkeypatch):
+    rates = np.full((16, 160, 160), 0.2)
+    rates[:, :24, :24] = blobs(2000, 0.2, 2)[:16, 20:44, 20:44]
+    passes, write = [], Writer.write
+    monkeypatch.setattr(Writer, "write", lambda *a, **k: passes.append(1) or write(*a, **k))
+    assert compress(photons(rates), path, psnr=50).psnr >= 50
+    assert len(passes) < 20
 
 
 def test_more_loss_is_not_bought_with_a_larger_file(path):

@@ -98,8 +98,11 @@ def to_psnr(writer: Writer, psnr: float) -> Compression:
         try:
             _to_window(writer, tuner, psnr, MOST_CORRECTIONS)
         except _SumsCostMostError as stop:
-            (step,) = stop.args
-            if (smallest := _smallest(writer, tuner, psnr, step)).step < step:
+            (tried,) = stop.args
+            # A sample that missed the bright objects leads to a step far too coarse.
+            is_astray = tried > writer.survey.span
+            step = _usual_step(writer, psnr) if is_astray else tried
+            if (smallest := _smallest(writer, tuner, psnr, step)).step < tried:
                 cause = "with more loss, keeping the sums takes more bytes than that saves"
                 writer.write(smallest)
             else:
@@ -131,8 +134,7 @@ def _to_window(writer: Writer, tuner: Tuner, psnr: float, most_corrections: floa
 
         return writer.write(scheme, check, choose_step=choose_step).psnr - psnr
 
-    guess = STEP_IN_ERRORS * writer.data_range * 10 ** (-psnr / 20)
-    search = Search(guess, tuner.finest, tuner.coarsest, aim=0.45 * WINDOW)
+    search = Search(_usual_step(writer, psnr), tuner.finest, tuner.coarsest, aim=0.45 * WINDOW)
     _search(writer, tuner, search, spare, attempt)
     short = {step: over for step, over in search.tried.items() if -MOST_SHORT < over < 0}
     # Where the curve jumps over the window, fix single pixels of a file that falls just short.
@@ -145,6 +147,10 @@ def _to_window(writer: Writer, tuner: Tuner, psnr: float, most_corrections: floa
         step = min(enough, key=lambda step: (enough[step], -step))
         is_coarse = step > writer.survey.span
         writer.write(_smallest(writer, tuner, psnr) if is_coarse else tuner.scheme(step))
+
+
+def _usual_step(writer: Writer, psnr: float) -> float:
+    return float(STEP_IN_ERRORS * writer.data_range * 10 ** (-psnr / 20))
 
 
 def _allows_loss(writer: Writer, psnr: float) -> bool:
