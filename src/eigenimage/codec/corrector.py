@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -55,7 +55,7 @@ def _settle(regions: Regions, families: list[Family], remedy: Remedy, rounds: in
     return False
 
 
-def _enough(errors: Numbers, biases: list[tuple[Numbers, Numbers]]) -> Numbers:
+def _enough(errors: Numbers, biases: Iterable[tuple[Numbers, Numbers]]) -> Numbers:
     """The places of errors that add up to their regions' biases: the larger first."""
     is_picked = np.zeros(len(errors), bool)
     for labels, bias in biases:
@@ -171,7 +171,7 @@ class Corrector:
         """Take away the largest errors that lean the wrong way, which can only help each pixel."""
         cells = family.cells_of(self._truth.shape)
         errors = self._errors * self._dim if family.is_dim else self._errors
-        biases = [(labels[cells].ravel(), bias) for labels, bias in excess.biases]
+        biases = ((labels[cells].ravel(), bias) for labels, bias in excess.biases)
         self._fix(_enough(errors.ravel(), biases))
 
     def _fix_noise(self) -> bool:
