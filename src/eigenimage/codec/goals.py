@@ -102,7 +102,8 @@ def to_psnr(writer: Writer, psnr: float) -> Compression:
             # A sample that missed the bright objects leads to a step far too coarse.
             is_astray = tried > writer.survey.span
             step = _usual_step(writer, psnr) if is_astray else tried
-            if (smallest := _smallest(writer, tuner, psnr, step)).step < tried:
+            smallest, _ = _smallest(writer, tuner, psnr, step)
+            if smallest.step < tried:
                 cause = "with more loss, keeping the sums takes more bytes than that saves"
                 writer.write(smallest)
             else:
@@ -146,7 +147,7 @@ def _to_window(writer: Writer, tuner: Tuner, psnr: float, most_corrections: floa
     if enough and not writer.written:
         step = min(enough, key=lambda step: (enough[step], -step))
         is_coarse = step > writer.survey.span
-        writer.write(_smallest(writer, tuner, psnr) if is_coarse else tuner.scheme(step))
+        writer.write(_smallest(writer, tuner, psnr)[0] if is_coarse else tuner.scheme(step))
 
 
 def _usual_step(writer: Writer, psnr: float) -> float:
@@ -203,8 +204,8 @@ def _to_size(writer: Writer, budget: float) -> Compression:
     if writer.written:
         return writer.written
     if all(over > 0 for over in search.tried.values()):
-        smallest = _smallest(writer, tuner)
-        if not fits(result := writer.write(smallest, lambda _: False)):
+        smallest, result = _smallest(writer, tuner)
+        if not fits(result):
             return result
         search.step = smallest.step
         _by_writing(writer, tuner, search, attempt)
@@ -212,7 +213,9 @@ def _to_size(writer: Writer, budget: float) -> Compression:
     return writer.written or writer.write(tuner.scheme(min(steps)))
 
 
-def _smallest(writer: Writer, tuner: Tuner, psnr: float = -math.inf, *steps: float) -> Scheme:
+def _smallest(
+    writer: Writer, tuner: Tuner, psnr: float = -math.inf, start: float | None = None
+) -> tuple[Scheme, Compression]:
     """Of the schemes with this PSNR. Past some step, keeping the sums costs ever more."""
     results: dict[tuple[float, Design], Compression] = {}
 
@@ -227,14 +230,15 @@ def _smallest(writer: Writer, tuner: Tuner, psnr: float = -math.inf, *steps: flo
         ):
             step /= 2
 
-    steps = steps or (*(share * writer.survey.span for share in COARSE_STEPS), tuner.coarsest)
+    coarse = [*(share * writer.survey.span for share in COARSE_STEPS), tuner.coarsest]
+    steps = coarse if start is None else [start]
     try_finer(min(((step, tuner.design) for step in steps), key=cost)[0])
     # Tiles that ring less need fewer corrections, which the first choice did not count.
     step, _ = min(results, key=cost)
     tuner.choose_design(step, SUMS_ONLY)
     try_finer(step)
     step, tuner.design = min(results, key=cost)
-    return tuner.scheme(step)
+    return tuner.scheme(step), results[step, tuner.design]
 
 
 def _excess(size: float, budget: float) -> float:
