@@ -151,11 +151,9 @@ class Corrector:
     def _spread(self, family: Family, excess: Excess) -> None:
         """Cancel the errors of as few cells as will do, and empty those that should be black."""
         errors = excess.errors.ravel()
-        is_black = np.zeros(excess.errors.size, bool)
+        is_black = (excess.is_black & excess.is_off).ravel()
         places = _enough(errors, [(labels.ravel(), bias) for labels, bias in excess.biases])
         sizes = np.abs(errors[places])
-        for labels, bias in excess.biases:
-            is_black |= (excess.is_black & (bias[labels] != 0)).ravel()
         unit = max(float(np.median(sizes)) / AMOUNT_FINENESS, float(sizes.max()) / 2**20)
         unit = max(1, round(unit)) if self._scheme.is_whole else unit
         amounts = np.zeros(len(errors))
@@ -169,10 +167,14 @@ class Corrector:
 
     def _fix_sums(self, family: Family, excess: Excess) -> None:
         """Take away the largest errors that lean the wrong way, which can only help each pixel."""
-        cells = family.cells_of(self._truth.shape)
-        errors = self._errors * self._dim if family.is_dim else self._errors
-        biases = ((labels[cells].ravel(), bias) for labels, bias in excess.biases)
-        self._fix(_enough(errors.ravel(), biases))
+        is_member = family.by_pixel(excess.is_off, self._truth.shape)
+        is_member &= self._decoded != self._truth
+        places = np.flatnonzero(is_member & self._dim if family.is_dim else is_member)
+        errors = np.nan_to_num(self._decoded.take(places) - self._truth.take(places), copy=False)
+        cells = np.arange(excess.errors.size, dtype=np.int32).reshape(excess.errors.shape)
+        cells = family.by_pixel(cells, self._truth.shape).take(places)
+        biases = ((labels.take(cells), bias) for labels, bias in excess.biases)
+        self._fix(places[_enough(errors, biases)])
 
     def _fix_noise(self) -> bool:
         """At each brightness, take away the largest errors until the rest are small enough."""

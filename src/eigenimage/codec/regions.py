@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy import ascontiguousarray as contiguous
@@ -43,12 +43,13 @@ class Family(NamedTuple):
     isophotes: Isophotes | None = None
     """If given, these are the cells, in place of boxes."""
 
-    def cells_of(self, shape: Shape) -> Any:
-        """An index that takes a value for each cell to one for each pixel of a band."""
+    def by_pixel(self, values: Numbers, shape: Shape) -> Numbers:
+        """From a value for each cell, one for each pixel of a band."""
         if self.isophotes:
-            return self.isophotes.cells
-        sides = zip(shape, (*self.cell, 1), strict=True)
-        return np.ix_(*(np.arange(size) // side for size, side in sides))
+            return values.take(self.isophotes.cells)
+        for axis in 2, 1, 0:
+            values = values.take(np.arange(shape[axis]) // self.cell[axis], axis)
+        return values
 
 
 class Excess(NamedTuple):
@@ -57,6 +58,11 @@ class Excess(NamedTuple):
     is_black: Numbers
     biases: list[tuple[Numbers, Numbers]]
     """Labels, and the error of each of their regions if that is too large, or else 0."""
+
+    @property
+    def is_off(self) -> Numbers:
+        """Of each cell, whether it is in such a region."""
+        return np.asarray(np.any([bias[labels] != 0 for labels, bias in self.biases], axis=0))
 
 
 class Regions:
