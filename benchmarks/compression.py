@@ -103,6 +103,15 @@ def camera_movie(photons, count=128):
     return np.rint(2.1 * counts + rng.normal(100, 3, counts.shape)).astype("u2")
 
 
+def moving_spots(count, side, spots):
+    """Photon counts: spots of 2,000 that drift over a background of 0.2."""
+    rng = np.random.default_rng(3)
+    starts, speeds = rng.uniform(8, side - 8, (spots, 2)), rng.normal(0, 0.7, (spots, 2))
+    centres = (starts + speeds * np.arange(count)[:, None, None]) % side
+    profiles = np.exp(-((np.arange(side) - centres[..., None]) ** 2) / 18)
+    return rng.poisson(0.2 + 2000 * profiles[:, :, 0].mT @ profiles[:, :, 1]).astype("u2")
+
+
 def commands(name, images, target):
     source, path, output = map(scratch, ("source.npy", "command.eig", "output.npy"))
     theirs = scratch("command.sperr")
@@ -131,6 +140,7 @@ def cases(size):
         yield from timed("ORL", orl(), 30, with_avif=True)
         yield from timed("4 × 1024 × 1024 uint16", made_up(4, 1024, 1024, dtype="uint16"), 40)
         yield from timed("100 × 101 × 131 × 3", made_up(100, 101, 131, 3), 33)
+        yield from timed("96 × 512 × 512 of moving spots", moving_spots(96, 512, 12), 40)
         yield from lossless("ORL", orl())
         yield from lossless("128 × 512 × 512 uint16, bright", camera_movie(300))
         yield from lossless("128 × 512 × 512 uint16, dim", camera_movie(5))

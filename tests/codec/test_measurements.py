@@ -7,7 +7,10 @@ from numpy.testing import assert_array_equal
 from scipy.ndimage import gaussian_filter
 
 from eigenimage import compress, decompress, read_stack
+from eigenimage.codec.sample import EXCERPT_VALUES, take_excerpt
+from eigenimage.codec.survey import survey_of
 from eigenimage.codec.writing import Writer
+from eigenimage.core.conversion import as_stack
 
 LOSSY = [{"psnr": 35}, {"ratio": 25}, {"max_error": 2}, {"max_error": 20}, {"noise_fraction": 1}]
 each_goal = pytest.mark.parametrize("goal", LOSSY, ids=str)
@@ -66,7 +69,7 @@ CROSSED = {
 }
 
 
-@pytest.mark.parametrize("goal", [{"psnr": 35}, {"ratio": 6}, *LOSSY[2:]], ids=str)
+@each_goal
 @pytest.mark.parametrize("name", CROSSED)
 def test_so_does_one_that_soft_objects_cross(name, goal, path):
     rates = CROSSED[name]
@@ -85,13 +88,38 @@ def test_so_do_the_channels_of_a_masked_stack_of_floats(path):
         assert_sum_survives(counts, decoded, is_dim & channel & ~np.isnan(counts))
 
 
-def test_an_object_that_the_sample_misses_takes_few_passes(path, monkeypatch):
+@each_goal
+def test_wide_skirts_lend_their_background_little_light(goal, path):
+    """Noisy pixels do not show where a skirt ends, so this is a little over the photon noise."""
+    rates = blobs(5000, 1, 5)
+    counts, is_background = photons(rates), rates < 1.001
+    decoded = round_trip(counts, path, **goal)[1]
+    assert decoded[is_background].mean() == pytest.approx(counts[is_background].mean(), rel=0.02)
+
+
+@pytest.mark.parametrize(("goal", "gain"), [({"psnr": 40}, 4), ({"max_error": 20}, 3)], ids=str)
+def test_bright_objects_on_dim_counts_still_compress(goal, gain, path):
+    counts = photons(CROSSED["blobs"])
+    exact, lossy = (round_trip(counts, path, **each)[0] for each in ({"max_error": 0}, goal))
+    assert exact.bytes > gain * lossy.bytes
+
+
+def test_bright_objects_on_dim_counts_take_few_passes(path, monkeypatch):
     rates = np.full((16, 160, 160), 0.2)
     rates[:, :24, :24] = blobs(2000, 0.2, 2)[:16, 20:44, 20:44]
     passes, write = [], Writer.write
     monkeypatch.setattr(Writer, "write", lambda *a, **k: passes.append(1) or write(*a, **k))
-    assert compress(photons(rates), path, psnr=50).psnr >= 50
-    assert len(passes) < 20
+    assert compress(photons(rates), path, psnr=40).psnr >= 40
+    assert len(passes) <= 4
+
+
+@pytest.mark.parametrize("shape", [(40, 300, 500), (5, 1100, 700, 3), (700, 30, 40), (1, 9, 5)])
+def test_the_excerpt_holds_the_brightest_pixel(shape):
+    images = photons(np.full(shape, 5.0))
+    images[len(images) * 2 // 3, -3:, 1:4] = 60
+    excerpt = take_excerpt(survey_of(as_stack(images), is_lossy=False))
+    assert excerpt.pixels.max() == 60
+    assert min(images.size, EXCERPT_VALUES) / 2 < excerpt.pixels.size <= EXCERPT_VALUES
 
 
 def test_more_loss_is_not_bought_with_a_larger_file(path):

@@ -4,8 +4,9 @@ It is a transform coder. A lapped transform is learned from the stack's own tile
 coefficients are quantised and range-coded. Corrections then bound the errors of pixels and of sums.
 Read, in order:
 
-1. `compressing.py` and `goals.py`: from the loss that is asked for to a `Scheme`. `tuning.py`,
-   `search.py`, `rate_model.py` and `rate_control.py` find its tiles and its step.
+1. `compressing.py` and `goals.py`: from the loss that is asked for to a `Scheme`. `tuning.py`
+   chooses its tiles. `landing.py` finds its step, with `search.py`, `rate_model.py` and
+   `rate_control.py`; `smallest.py` takes over where corrections would fill the file.
 2. `passes.py` and `bands.py`: that scheme, run over the stack a band of rows at a time.
 3. `transform.py`, `learning.py` and `subbands.py`: the transform, and the coding of its output.
 4. `corrector.py`, `regions.py` and `isophotes.py`: the corrections.

@@ -9,7 +9,7 @@ import numpy as np
 from ..core.threads import map_threads
 from .learning import identity
 from .lossless import FORMS, PCO, PREDICTED, RANKED, SHUFFLED_ZSTD, ZSTD, ZSTD_LEVEL, encode_as
-from .sample import FEWEST_VALUES, Sample
+from .sample import FEWEST_VALUES, Sample, take_sample
 from .scheme import Constraints, Scheme
 from .survey import Survey
 from .transform import Numbers
@@ -40,7 +40,7 @@ def plan_lossless(survey: Survey) -> LosslessPlan:
     if not survey.can_lose:
         bare = Scheme(survey.dtype, 0, 0, 0, identity((1, 1, 1, channels)), 0)
         return LosslessPlan(bare, Constraints(forms=(PCO, ZSTD, SHUFFLED_ZSTD)), 0)
-    tuner = Tuner(survey, FEWEST_VALUES, whole=survey.whole)
+    tuner = Tuner(survey, take_sample(survey, FEWEST_VALUES), whole=survey.whole)
     pixels, means, run, _ = tuner.sample
     own = RANKED if _has_voids(pixels, survey.whole) else PREDICTED
     # A tile's depth keeps a run of images in one chunk.

@@ -1,15 +1,13 @@
 """The error that a stack's own noise allows, by the denoiser's model of it."""
 
 from ..denoising.variances import measure_variances
-from .scheme import Constraints, Curve
+from .scheme import STEEPEST, Constraints, Curve
 from .survey import Survey
 
 MARGIN = 0.99
 """Of the fraction that is asked for, since a user's bands of brightness are not ours."""
-STEEPEST = 30
-"""The curve's last slope over its first. Darker, quieter pixels are fixed one by one."""
 FINEST_ERROR = 0.5
-"""So are whole numbers that may err by less: finer steps would cost more."""
+"""Whole numbers that may err by less are fixed one by one: finer steps would cost more."""
 
 
 def noise_limits(survey: Survey, fraction: float) -> tuple[Curve, Constraints] | None:

@@ -10,6 +10,8 @@ from .transform import Numbers, Transform
 
 Curve = tuple[tuple[float, ...], ...]
 
+STEEPEST = 30
+"""A curve's last slope over its first. Darker, quieter pixels are fixed one by one."""
 THREADS = 3
 """Bands that are worked on at once. Each takes up to 80 MB."""
 

@@ -32,6 +32,8 @@ class Survey:
     dtype: np.dtype[Any]
     low: Any
     high: Any
+    brightest: slice
+    """A block of images that holds `high`."""
     mean: Numbers | None
     """(1, rows, columns, channels), if a mean image could be of use."""
     whole: bool
@@ -71,6 +73,7 @@ def survey_of(stack: Stack, is_lossy: bool) -> Survey:
         dtype=stack.dtype,
         low=low,
         high=high,
+        brightest=summary.brightest,
         mean=None if mean is None else mean.reshape(1, *image[:2], -1),
         whole=summary.is_whole,
     )

@@ -10,10 +10,11 @@ import numpy as np
 from ..core.threads import map_threads
 from .bands import approximate, encode_band, encode_mean
 from .header import pack_transform
+from .isophotes import DIM_SHARE
 from .learning import learn
 from .passes import Tally, errors
-from .sample import MOST_VALUES, take_sample
-from .scheme import Constraints, Scheme
+from .sample import Sample, take_sample
+from .scheme import STEEPEST, Constraints, Curve, Scheme
 from .survey import Survey
 from .transform import Numbers, Transform, even_side
 
@@ -27,6 +28,8 @@ MEAN_STEP = 1.0
 """Over the root of the count, in steps: its error is repeated in every image that leaves it."""
 UNDERSHOOT, MUCH_BLACK = 0.2, 0.1
 """Where more than this share is black, it saves 5 to 15 % on MRI, digits and objects."""
+DIM = 1 / 32
+"""Of the range. A stack has a dim background if DIM_SHARE of its pixels are below this."""
 
 
 class Design(NamedTuple):
@@ -39,9 +42,9 @@ class Design(NamedTuple):
 class Tuner:
     """Holds the best design so far, and makes schemes of it."""
 
-    def __init__(self, survey: Survey, most: int = MOST_VALUES, **fields: Any) -> None:
-        """With a sample of at most so many values. `fields` are the same in every scheme."""
-        self.survey, self.sample = survey, take_sample(survey, most)
+    def __init__(self, survey: Survey, sample: Sample | None = None, **fields: Any) -> None:
+        """`fields` are the same in every scheme."""
+        self.survey, self.sample = survey, sample or take_sample(survey)
         self.count = survey.stack.shape[0]
         self.design = Design(with_mean=survey.mean is not None)
         none: Any = None
@@ -54,10 +57,17 @@ class Tuner:
         self._bare = replace(
             self._bare, offset=float(middle[0]), undershoot=UNDERSHOOT * self._has_black
         )
-        self._span = float(np.max(high.astype(float) - low))
-        self.finest = FINEST * self._span
-        self.coarsest = 1024 * self._span * math.sqrt(self.count)
+        self.span = float(np.max(high.astype(float) - low))
+        """Of the values that are coded."""
+        self.finest = FINEST * self.span
+        self.coarsest = 1024 * self.span * math.sqrt(self.count)
         self._transforms: dict[Design, Transform] = {}
+
+    @property
+    def shallow(self) -> int:
+        """A depth of a few images that divides the sample's runs."""
+        run = self.sample.run
+        return next(depth for depth in (4, 3, 5, 2, run) if not run % depth)
 
     @property
     def _has_black(self) -> bool:
@@ -76,11 +86,11 @@ class Tuner:
         )
 
     def _learn(self, design: Design) -> Transform:
-        pixels, means, run, _ = self.sample
+        pixels, means, _, _ = self.sample
         centre: Any = self._bare.offset
         if means is not None and design.with_mean:
-            centre = self._bare.to_values(means).repeat(run, axis=0)
-        values = np.subtract(self._bare.to_values(pixels), centre, dtype=float) / self._span
+            centre = self.sample.under(self._bare.to_values(means))
+        values = np.subtract(self._bare.to_values(pixels), centre, dtype=float) / self.span
         _, rows, columns, channels = values.shape
         tile = design.depth, even_side(rows, design.side), even_side(columns, design.side), channels
         return learn(values.astype(np.float32), tile, lapped=design.lapped)
@@ -92,7 +102,7 @@ class Tuner:
             return 0, scheme.flat_background
         data, patches = encode_mean(means, scheme)
         size = len(data) * math.prod(self.survey.stack.shape[1:]) / means.size
-        return size, patches.repeat(self.sample.run, axis=0)
+        return size, self.sample.under(patches)
 
     def estimate(self, scheme: Scheme, constraints: Constraints | None = None) -> Tally:
         """The stack's bytes and squared error, by the sample. Without constraints, uncorrected."""
@@ -107,14 +117,14 @@ class Tuner:
         squares, _ = errors(pixels, decoded, None, self.survey.span)
         return Tally(self.count, round(size), scale * float(squares.sum()))
 
-    def choose_design(self, step: float, constraints: Constraints | None = None) -> None:
+    def choose_design(self, step: float) -> None:
         """Change a choice at a time, and keep what lowers the cost in bits and error."""
-        slope = np.mean([a + b * self._span for a, b, _ in self._bare.curve] or 1)
+        slope = np.mean([a + b * self.span for a, b, _ in self._bare.curve] or 1)
         worth = BITS_PER_SQUARED_STEP * (self.survey.span / (step * slope)) ** 2
         costs: dict[Design, float] = {}
 
         def cost(design: Design) -> float:
-            tally = self.estimate(self.scheme(step, design), constraints)
+            tally = self.estimate(self.scheme(step, design))
             return float(8 * tally.bytes + worth * tally.squared_error)
 
         def attempt(*changes: dict[str, Any]) -> None:
@@ -124,7 +134,7 @@ class Tuner:
             self.design = min(costs, key=costs.__getitem__)
 
         run = self.sample.run
-        attempt({"depth": next(depth for depth in (4, 3, 5, 2, run) if not run % depth)})
+        attempt({"depth": self.shallow})
         attempt({"side": 4}, {"depth": run} if self.design.depth > 1 else {"side": 16})
         if self.design.side == 4 or self.count < MANY_IMAGES:
             attempt({"lapped": False}, {"with_mean": False})
@@ -136,3 +146,16 @@ class Tuner:
         schemes = [self.scheme(step) for step in steps]
         sizes = map_threads(lambda scheme: self.estimate(scheme, constraints).bytes, schemes)
         return min(sizes), schemes[sizes.index(min(sizes))]
+
+
+def by_curve(survey: Survey, sample: Sample, whole: bool = False) -> list[Tuner]:
+    """Tuners for the pixels as they are and, on a dim background, for their square roots.
+
+    Those have a worse PSNR for their bytes. But a bright object rings far less into its
+    background, so they need fewer corrections.
+    """
+    curves: list[Curve] = [()]
+    if np.quantile(sample.pixels, DIM_SHARE, method="lower") < survey.low + DIM * survey.span:
+        root = 1, (STEEPEST**2 - 1) / (4 * survey.span), float(survey.low)
+        curves.append((root,) * sample.pixels.shape[3])
+    return [Tuner(survey, sample, curve=curve, whole=whole) for curve in curves]

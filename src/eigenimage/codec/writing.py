@@ -16,6 +16,13 @@ from .result import Compression
 from .scheme import SUMS_ONLY, Constraints, Scheme
 from .survey import Survey
 
+MOST_CORRECTIONS = 0.5
+"""Of a file's bytes. Faces, cells and videos spend 0.01 to 0.1."""
+
+
+class CostlySumsError(Exception):
+    """Corrections take most of a file, so one that loses less may be smaller."""
+
 
 class _Unwanted(Exception):
     """Ends a write, so that its draft is dropped."""
@@ -28,8 +35,6 @@ class Writer:
     overwrite: bool
     data_range: float
     written: Compression | None = None
-    correction_share: float = 0
-    """Of the bytes of the latest pass."""
 
     @cached_property
     def notes(self) -> dict[str, Any]:
@@ -60,22 +65,27 @@ class Writer:
         wanted: Callable[[Compression], bool] = lambda _: True,
         constraints: Constraints = SUMS_ONLY,
         choose_step: StepChooser | None = None,
+        give_up_past: float = math.inf,
     ) -> Compression:
-        """Encode the stack. If the result is wanted, keep the file and record it in `written`."""
+        """Encode the stack. If the result is wanted, keep the file and record it in `written`.
+
+        Past so many bytes, it raises `CostlySumsError` once most of them are corrections.
+        """
         work = Pass(self.survey, scheme, constraints)
         meta: dict[str, Any] = {}
         results, version = [], header.VERSION
 
         def members(chunks: Iterator[bytes]) -> Iterator[Member]:
             names = list(map(str, range(len(work.layout.chunks))))
-            fields = header.pack_header(work.layout, scheme, self.notes)
-            yield from (first := [(header.HEADER, fields), (header.MODEL, work.model())])
-            yield from zip(names, chunks, strict=True)
+            fields, model = header.pack_header(work.layout, scheme, self.notes), work.model()
+            yield from (first := [(header.HEADER, fields), (header.MODEL, model)])
+            for member in zip(names, chunks, strict=True):
+                _check_corrections(work, len(fields) + len(model), give_up_past)
+                yield member
             loss = self._loss(work)
             meta["summary"] = _summary(loss, work)
             frame = [*first, *((name, b"") for name in names)]
             size = container_size(header.KIND, meta, frame, version) + work.tally.bytes
-            self.correction_share = work.tally.correction_bytes / size
             results.append(self._sized(loss, size))
             if not wanted(results[0]):
                 raise _Unwanted
@@ -90,7 +100,7 @@ class Writer:
                 version=version,
             )
             self.written = results[0]
-        return self.written or results[0]
+        return results[0]
 
     def _loss(self, work: Pass) -> Compression:
         tally, (worst_error, minus_worst) = work.tally, work.tally.worst
@@ -103,6 +113,12 @@ class Writer:
 
     def _sized(self, result: Compression, size: int) -> Compression:
         return replace(result, bytes=size, ratio=self.pixel_bytes / size)
+
+
+def _check_corrections(work: Pass, shared_bytes: int, give_up_past: float) -> None:
+    size = work.tally.bytes + shared_bytes * work.tally.images / work.layout.shape[0]
+    if size > give_up_past and work.tally.correction_bytes > MOST_CORRECTIONS * size:
+        raise CostlySumsError
 
 
 def _summary(loss: Compression, work: Pass) -> dict[str, Any]:

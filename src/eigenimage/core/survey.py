@@ -62,6 +62,8 @@ class Summary:
     """The number of the other pixels."""
     low: Any
     high: Any
+    brightest: slice
+    """A block that holds the highest."""
     is_whole: bool
     """Whether all are whole numbers, as counts that were saved as floats are."""
     pairs: list[Pixels] = field(default_factory=list)
@@ -96,7 +98,7 @@ def _summary(by_pixel: bool, sampled: float, source: Any, span: slice) -> Summar
     block, gaps = source.read_with_gaps(span)
     valid = block if gaps is None else block[~gaps]
     low, high = (valid.min().item(), valid.max().item()) if valid.size else (math.inf, -math.inf)
-    summary = Summary(len(block), block.size - valid.size, low, high, _is_whole(valid))
+    summary = Summary(len(block), block.size - valid.size, low, high, span, _is_whole(valid))
     if sampled and valid.size:
         picks = np.random.default_rng(span.start).integers(
             valid.size, size=math.ceil(min(sampled, 1) * valid.size)
@@ -131,6 +133,7 @@ def _merged(summary: Summary, more: Summary) -> Summary:
         summary.counts = summary.counts + more.counts
         summary.constant &= more.constant & (summary.first == more.first)
     summary.images, summary.missing = summary.images + more.images, summary.missing + more.missing
+    summary.brightest = more.brightest if more.high > summary.high else summary.brightest
     summary.low, summary.high = min(summary.low, more.low), max(summary.high, more.high)
     summary.pairs += more.pairs
     summary.is_whole = summary.is_whole and more.is_whole
