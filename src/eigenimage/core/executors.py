@@ -16,14 +16,19 @@ from numpy.typing import NDArray
 from .arrays import Array, moved_to, namespace, to_host
 from .memory import require_memory
 from .progress import tracked
-from .sizes import BLOCK_PIXELS, DEVICE_PIXELS, THREAD_BUDGET
+from .sizes import BLOCK_PIXELS, DEVICE_PIXELS, THREAD_BUDGET, spans
 from .sources import Source
-from .threads import MOST_THREADS, stream_threads
+from .threads import MOST_THREADS, stream_threads, thread_count
 
 T = TypeVar("T")
 Task: TypeAlias = Callable[[Source, slice], T]
 """Work on some images of a source. It may be sent to another process."""
 Positions: TypeAlias = NDArray[np.intp]
+
+TASK_BYTES = 2**23
+"""Of a new array. Threads that fill shorter stretches keep clearing the same huge pages twice."""
+TASKS_A_THREAD, MOST_TOGETHER = 4, 8
+"""Enough for the threads to end together, and few enough blocks in each to stop soon."""
 
 
 class Executor(ABC):
@@ -98,8 +103,16 @@ class Threads(Executor):
 
     def take(self, source: Source, positions: Positions) -> NDArray[Any]:
         out = _room_for(source, len(positions))  # which the threads fill, with no copy between
-        fill = partial(_pick, positions, whole=out)
-        with self.map(fill, source, self._around(source, positions)) as parts:
+        blocks = self._around(source, positions)
+        tasks = max(TASKS_A_THREAD * thread_count(), out.nbytes // TASK_BYTES)
+        together = min(max(1, len(blocks) // tasks), MOST_TOGETHER)
+        runs = {blocks[run.start].start: blocks[run] for run in spans(len(blocks), together)}
+
+        def fill(source: Source, first: slice) -> None:
+            for block in runs[first.start]:
+                _pick(positions, source, block, out)
+
+        with self.map(fill, source, blocks[::together]) as parts:
             deque(parts, maxlen=0)
         return out
 
@@ -149,6 +162,9 @@ def _pick(
     places = slice(*np.searchsorted(positions, (span.start, span.stop)))
     wanted = positions[places]
     out = _room_for(source, len(wanted)) if whole is None else whole[places]
+    if len(wanted) == span.stop - span.start:
+        source.fill(out, span)
+        return out
     gaps = (np.diff(wanted) > 1) & (np.diff(wanted // source.chunk) > 0)
     for start, stop in pairwise([0, *(np.flatnonzero(gaps) + 1).tolist(), len(wanted)]):
         run = slice(int(wanted[start]), int(wanted[stop - 1]) + 1)
