@@ -3,19 +3,21 @@
 import math
 import zlib
 from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 import numpy as np
 
 from ..core.gaps import Gaps
-from .corrections import PIXEL, Correction
+from .boxes import FEWEST_FRAMES, Boxes, box_families
+from .corrections import Correction
 from .isophotes import find_isophotes
 from .loops.pixels import LARGEST
 from .loops.sums import pick_errors
-from .regions import FEWEST_FRAMES, Excess, Family, Regions
+from .regions import Excess, Family, Regions
 from .scheme import Constraints, Scheme
 from .transform import Numbers, peak
 
-Remedy = Callable[[Family, Excess], None]
+F = TypeVar("F", bound=Family)
 
 SPREADING_ROUNDS, FIXING_ROUNDS = 3, 40
 """The most rounds of each remedy. A band that is still off after them is stored without loss."""
@@ -41,7 +43,9 @@ def bounding_step(max_error: float, scheme: Scheme) -> float:
     return 2 * max(0, max_error - rounding - float(kind.smallest_subnormal))
 
 
-def _settle(regions: Regions, families: list[Family], remedy: Remedy, rounds: int) -> bool:
+def _settle(
+    regions: Regions, families: list[F], remedy: Callable[[F, Excess], None], rounds: int
+) -> bool:
     """Correct one family after another, until none is off."""
     for turn in range(rounds):
         is_settled = True
@@ -114,20 +118,19 @@ class Corrector:
         self.dim_limit = scheme.low + DIM_ERRORS * peak(self._errors)
         self._dim = self._decoded < self.dim_limit
         regions = Regions(self._truth, self._decoded, self._dim, scheme, self._unit)
-        families = list(regions.families())
+        boxes = list(box_families(regions, scheme))
         # Spreading could move a pixel past its bound.
-        is_settled = bound == math.inf and _settle(
-            regions, families, self._spread, SPREADING_ROUNDS
-        )
+        is_settled = bound == math.inf and _settle(regions, boxes, self._spread, SPREADING_ROUNDS)
         if self._constraints.allowed and self._fix_noise():
             is_settled = False
         if self._constraints.kept_error < 1:
             self._fix_largest(np.arange(self._truth.size), 1 - self._constraints.kept_error)
         # The decoder cannot tell the isophotes, so only single pixels can be fixed by them.
-        if isophotes := find_isophotes(self._truth, scheme):
-            families.insert(0, Family(PIXEL, isophotes.labellings, isophotes=isophotes))
+        isophotes = find_isophotes(self._truth, scheme)
         if isophotes or not is_settled:
-            regions.measure()
+            if self._fixes:
+                regions.measure()
+            families: list[Family] = [isophotes, *boxes] if isophotes else [*boxes]
             if not _settle(regions, families, self._fix_sums, FIXING_ROUNDS):
                 return False
         if self._fixes:
@@ -148,7 +151,7 @@ class Corrector:
             correction.apply(self._decoded, self._dim, self._gaps, self._scheme)
             self.corrections.append(correction)
 
-    def _spread(self, family: Family, excess: Excess) -> None:
+    def _spread(self, family: Boxes, excess: Excess) -> None:
         """Cancel the errors of as few cells as will do, and empty those that should be black."""
         errors = excess.errors.ravel()
         is_black = (excess.is_black & excess.is_off).ravel()

@@ -4,13 +4,14 @@ Ringing and clipping move light from bright objects to the dim pixels around the
 places do not show that, but sums between isophotes do.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from .loops.isophotes import OCTAVES, REACH, classify
+from .regions import Regions
 from .scheme import Scheme
-from .transform import Numbers
+from .transform import Numbers, Shape
 
 CONTRAST = 64
 """Objects over their background. Faces and calcium movies have less, and so pay nothing."""
@@ -22,8 +23,9 @@ NO_LIGHT = 1e-6
 """Of the range. A darker background is black, and has no light to keep a share of."""
 
 
-class Isophotes(NamedTuple):
-    """Cells of pixels whose neighbours have a median and a mean in the same two octaves."""
+@dataclass(frozen=True)
+class Isophotes:
+    """A `Family` of cells of pixels whose neighbours' median and mean are in the same octaves."""
 
     cells: Numbers
     """The cell of each pixel."""
@@ -32,6 +34,18 @@ class Isophotes(NamedTuple):
     variance: Numbers
     """These three are of each cell's true pixels, the last in squared steps."""
     labellings: list[Numbers]
+    ends_wide = is_dim = False
+
+    def by_pixel(self, values: Numbers, shape: Shape) -> Numbers:
+        return values.take(self.cells)
+
+    def sums(self, regions: Regions) -> Numbers:
+        errors = np.nan_to_num(regions.decoded - regions.truth, copy=False).ravel()
+        error = np.bincount(self.cells.ravel(), errors, len(self.counts))
+        return np.array([error, self.total, self.counts])
+
+    def mean_noise(self, regions: Regions) -> Numbers:
+        return np.asarray(self.variance / self.counts.clip(1))
 
 
 def find_isophotes(truth: Numbers, scheme: Scheme) -> Isophotes | None:

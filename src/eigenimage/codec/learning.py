@@ -71,7 +71,7 @@ def _basis(subbands: Numbers, axis: int) -> Numbers:
 def _even_out(basis: Numbers, post_filter: Numbers) -> Numbers:
     """Give the vectors unit length after the post-filter, so that one step suits them all."""
     reach = len(post_filter) // 2
-    far = len(basis) - len(post_filter) // 2
+    far = len(basis) - reach
     spread = [
         post_filter[:, reach:] @ basis[:reach],
         basis[reach:far],

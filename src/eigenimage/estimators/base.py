@@ -22,7 +22,7 @@ from ..core.variance import measured_ratio, reconstruction_errors
 from ..io.container import check_replaceable
 from ..io.model import KIND, Model
 from ..io.paths import StrPath
-from .inputs import ANY_ROW, is_flat, later_stack, training_stack
+from .inputs import ANY_ROW, is_flat, later_stack, row_shape, training_stack
 from .sklearn_bases import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 Local: TypeAlias = Pixels | Stack | Sequence[ArrayLike]
@@ -310,8 +310,7 @@ class ImageTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         """The image in a flat row of this width, where no `image_shape` says."""
         if not self.flattens or not self.__sklearn_is_fitted__():
             return ANY_ROW if self.flattens else None
-        is_ours = self._fitted_flat or width == self.n_features_in_
-        return self.basis_.mean.shape if is_ours else None
+        return row_shape(self.basis_.mean.shape, self._fitted_flat, width)
 
     @property
     def _fitted(self) -> Basis:

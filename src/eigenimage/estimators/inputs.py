@@ -25,6 +25,14 @@ def is_flat(X: Any) -> bool:
     return len(X.shape if hasattr(X, "shape") else as_rows(X).shape) < 3
 
 
+def row_shape(fitted: tuple[int, ...], was_flat: bool, width: int) -> tuple[int, ...] | None:
+    """The image in a flat row, for a fitted method to which the layout does not matter.
+
+    None if the row is more likely one image, passed without its first axis.
+    """
+    return fitted if was_flat or width == math.prod(fitted) else None
+
+
 def training_stack(estimator: Any, X: Any, *, any_axes: bool = False) -> Stack:
     """Check the images that a fit begins with, and note their features and preparation."""
     stack = _stack(estimator, X, reset=True, any_axes=any_axes)

@@ -25,7 +25,7 @@ from ..recognition.spaces import MethodSpace
 from ..recognition.storage import load_gallery, save_gallery
 from ..recognition.upkeep import spelling_clashes
 from .base import ImageTransformer, with_tuples
-from .inputs import ANY_ROW, labels_for, later_stack, training_stack
+from .inputs import ANY_ROW, labels_for, later_stack, row_shape, training_stack
 from .methods import ESTIMATORS, MPCA
 from .sklearn_bases import BaseEstimator, ClassifierMixin, TransformerMixin
 from .spaces import fit_smaller_space, fit_space
@@ -396,8 +396,8 @@ class Recognizer(ClassifierMixin, TransformerMixin, BaseEstimator):
             return None
         if not self.__sklearn_is_fitted__():
             return ANY_ROW
-        is_ours = self.gallery_.image_shape[1:] == (1,) or width == self.n_features_in_
-        return self.gallery_.image_shape if is_ours else None
+        fitted = self.gallery_.image_shape
+        return row_shape(fitted, fitted[1:] == (1,), width)
 
     @property
     def _fitted(self) -> Gallery:

@@ -88,11 +88,15 @@ def _restore_run(
 def _add_term(
     sums: Numbers, own: Numbers, before: Numbers, after: Numbers, limit: Any, weight: int
 ) -> None:
-    least: Any = np.int32(-limit)
     for x in range(len(sums)):
-        first = min(max(np.int32(before[x] - own[x]), least), limit)
-        second = min(max(np.int32(after[x] - own[x]), least), limit)
-        sums[x] += weight * (first + second)
+        sums[x] += weight * _term(np.int32(before[x] - own[x]), np.int32(after[x] - own[x]), limit)
+
+
+@inlined
+def _term(before: Any, after: Any, limit: Any) -> Any:
+    """From how far the two neighbours lie from the pixel."""
+    least: Any = np.int32(-limit)
+    return min(max(before, least), limit) + min(max(after, least), limit)
 
 
 @compiled
@@ -104,7 +108,4 @@ def gather_terms(flat: Numbers, places: Numbers, away: Numbers, terms: Numbers) 
             before = flat[np.uint64(place - away[first])] - own
             after = flat[np.uint64(place + away[first])] - own
             for term in range(first, len(TERMS), DIRECTIONS):
-                limit = TERMS[term, 3]
-                terms[term, index] = min(max(before, -limit), limit) + min(
-                    max(after, -limit), limit
-                )
+                terms[term, index] = _term(before, after, TERMS[term, 3])

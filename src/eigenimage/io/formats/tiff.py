@@ -81,9 +81,8 @@ def _open(file: Any, options: ReadOptions) -> Stack:
     stack = arrange(grid, options, axes, dimensions, notes=own, channel_names=known.channel_names)
     if stack.shape == pages.shape and len(leading) == 1 and not options.axes:
         stack = replace(stack, source=pages)  # the same images, with no copy on the way
-    if (
-        pages.shape[1:3] != page_format.blank().shape[1:3]
-    ):  # pages of several sizes were brought to one
+    were_resized = pages.shape[1:3] != page_format.blank().shape[1:3]
+    if were_resized:
         stack = stack.annotated(pixel_size=None)
     if stated.is_scanimage(file) and options == ReadOptions(preparation=options.preparation):
         stack = stack.annotated(axes=stated.scanimage_grid(file, len(stack)))
