@@ -1,6 +1,7 @@
 """Passes, memory, and the solver for stacks that are large on both sides."""
 
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import oracles
@@ -8,10 +9,11 @@ import pytest
 from numpy.testing import assert_allclose
 from oracles import Counted, images
 from sklearn.base import clone
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
-from eigenimage import E2DPCA, Eigenfaces, Eigenimage, TwoDPCA, write_stack
+from eigenimage import E2DPCA, Eigenfaces, Eigenimage, Recognizer, TwoDPCA, write_stack
 from eigenimage.core import principal
+from eigenimage.core.conversion import as_stack
 
 
 def repeated(count, h=64, w=64):
@@ -54,6 +56,29 @@ def test_blas_gets_its_threads_back():
     with pytest.raises(ValueError, match="Image 2500"):
         Eigenimage(2).fit(stack)
     assert threadpool_info()[: len(before)] == before
+
+
+@pytest.mark.parametrize("method", [None, Eigenfaces(20)], ids=repr)
+def test_a_gallery_factors_small_matrices_on_one_thread(method, monkeypatch):
+    """BLAS's threads wait for each other, which on a busy machine takes ten times as long."""
+    stack, seen = images(60, 16, 16, dtype="uint8"), set()
+
+    def watched(function, *arguments, **options):
+        seen.update(x["num_threads"] for x in threadpool_info() if x["user_api"] == "blas")
+        return function(*arguments, **options)
+
+    for name in "cholesky", "eigh", "inv", "qr":
+        monkeypatch.setattr(np.linalg, name, partial(watched, getattr(np.linalg, name)))
+    with threadpool_limits(2):
+        Recognizer(method).fit(stack, np.arange(60) % 6).remove(3).identify(stack)
+    assert seen == {1}
+
+
+def test_scattered_images_of_a_long_stack_are_taken_in_order():
+    whole = repeated(25_000)
+    stack, rows = as_stack(Counted(whole)), np.r_[0:3000, 3001:25_000:7]
+    assert np.array_equal(stack[rows], whole[rows])
+    assert np.array_equal(stack[100:], whole[100:])
 
 
 SPECTRA = {

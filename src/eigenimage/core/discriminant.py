@@ -26,6 +26,7 @@ from .principal import can_hold
 from .ranks import Components, check_limit, kept_by, parse, rule_of
 from .spectrum import Eigenpairs, orthonormal, signed
 from .stack import Stack
+from .threads import blas_threads_for
 from .variance import explained_ratio, squared_coefficients
 
 EXACT_SIDE = 4096
@@ -81,7 +82,8 @@ def two_dlda(
     basis = Basis(gathered.mean, gathered.count, gathered.energy, is_discriminant=True)
 
     def solved(mode: int, total: Floats, means: Floats, rule: Any) -> Eigenpairs:
-        between = to_host(scatter_along(means, mode + 1))
+        with blas_threads_for(means.size):
+            between = to_host(scatter_along(means, mode + 1))
         return kept_by(rule, unit_discriminants(total, between, shrinkage))
 
     rules = dict(zip(modes, wanted if isinstance(wanted, tuple) else [wanted] * 2, strict=False))
@@ -90,7 +92,8 @@ def two_dlda(
         rules[mode] = basis.ranks[-1]
     for mode in modes if direction == "both" else ():  # one sweep of Ye, Janardan and Li's
         (total,) = mode_scatters(basis.with_mode(mode, None), stack, [mode])
-        seen = mode_product(means, np.asarray(basis.factors[1 - mode]), 2 - mode)
+        with blas_threads_for(means.size):
+            seen = mode_product(means, np.asarray(basis.factors[1 - mode]), 2 - mode)
         basis = basis.with_mode(mode, solved(mode, total, seen, rules[mode]))
     spans = [mode and mode._replace(vectors=orthonormal(mode.vectors)) for mode in basis.modes]
     squares = squared_coefficients(replace(basis.with_modes(spans), is_discriminant=False), stack)

@@ -22,6 +22,7 @@ from .memory import require_memory
 from .moments import rough_mean
 from .spectrum import Eigenpairs, has_settled, leading, orthonormal, signed
 from .stack import Stack
+from .threads import blas_threads_for
 
 SPARE = 16
 """Directions carried beyond those wanted, which speed up the last of them."""
@@ -66,22 +67,23 @@ def krylov(stack: Stack, fold: Fold, count: int) -> Solution:
     blocks: list[Floats] = []
     small = np.zeros((0, 0))  # S as the blocks see it
     kept = -np.inf
-    while True:
-        product = product - offset.T @ (offset @ block) / n  # about the mean, not the origin
-        blocks.append(block)
-        small = np.pad(small, (0, width))
-        small[:, -width:] = np.concat([earlier.T @ product for earlier in blocks])
-        small[-width:] = small[:, -width:].T
-        values, weights = leading(small, count)
-        gain, kept = values.sum() - kept, values.sum()
-        converged = has_settled(gain, kept, float(energy), TOLERANCE)
-        if converged or len(blocks) == min(MOST_PASSES, length // width):
-            break
-        block = _new_directions(product, blocks)
-        (product,) = products(block, with_sums=False)
+    with blas_threads_for(block.size):
+        while True:
+            product = product - offset.T @ (offset @ block) / n  # about the mean, not the origin
+            blocks.append(block)
+            small = np.pad(small, (0, width))
+            small[:, -width:] = np.concat([earlier.T @ product for earlier in blocks])
+            small[-width:] = small[:, -width:].T
+            values, weights = leading(small, count)
+            gain, kept = values.sum() - kept, values.sum()
+            converged = has_settled(gain, kept, float(energy), TOLERANCE)
+            if converged or len(blocks) == min(MOST_PASSES, length // width):
+                break
+            block = _new_directions(product, blocks)
+            (product,) = products(block, with_sums=False)
 
-    parts = np.split(weights, len(blocks))
-    vectors = sum(earlier @ part for earlier, part in zip(blocks, parts, strict=True))
+        parts = np.split(weights, len(blocks))
+        vectors = sum(earlier @ part for earlier, part in zip(blocks, parts, strict=True))
     mean = origin + from_planes(total[None], origin.ndim == 3)[0] / n
     pairs = Eigenpairs(values, signed(orthonormal(np.asarray(vectors))))
     return Solution(mean, max(0.0, float(energy)), pairs, len(blocks), converged)

@@ -23,7 +23,7 @@ from ..core.arrays import (
     namespace,
 )
 from ..core.sizes import BLOCK_PIXELS, CACHE_PIXELS, DEVICE_PIXELS, images_in, spans
-from ..core.threads import map_threads
+from ..core.threads import map_threads, single_blas_thread
 from .distances import Distance, as_points
 
 SAMPLE_NUMBERS = 2**19
@@ -127,6 +127,7 @@ class Sketch:
         return bool(squares.max() < FLOAT32_SQUARES[1])
 
 
+@single_blas_thread()
 def _leading_axes(sample: Floats, count: int) -> NDArray[np.float32]:
     """Orthonormal axes near the principal ones. Any would do; better ones only prune more."""
     rows = (sample / (np.abs(sample).max() or 1)).astype(np.float32)

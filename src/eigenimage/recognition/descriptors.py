@@ -18,6 +18,7 @@ from ..core.fold import to_planes
 from ..core.missing import smoothly_filled
 from ..core.sizes import images_in, pieces
 from ..core.stack import Stack
+from ..core.threads import single_blas_thread
 
 Descriptors: TypeAlias = dict[str, NDArray[Any]]
 """Arrays (n, length) under "pixels", "coarse_edges" and "fine_edges"."""
@@ -35,6 +36,7 @@ _ORIENTATIONS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES), np.full(8, -m
 """Applied to (g, |g|), each row is positive for gradients g within 45° of its own direction."""
 
 
+@single_blas_thread()
 def descriptors_of(stack: Stack, names: Collection[str] = ("pixels", *EDGE_SIDES)) -> Descriptors:
     blocks = map_blocks(partial(_block_descriptors, tuple(names)), smoothly_filled(stack))
     by_piece = list(chain.from_iterable(blocks))

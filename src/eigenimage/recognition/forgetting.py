@@ -15,6 +15,7 @@ from ..core.fold import mode_product
 from ..core.gram import scatter_along
 from ..core.pixels import Pixels
 from ..core.spectrum import Eigenpairs, leading, signed
+from ..core.threads import single_blas_thread
 from ..core.variance import explained_ratio, with_squares
 from .search import Indices
 
@@ -22,6 +23,7 @@ OWNED = 0.2
 """A direction is theirs if they hold this much of the rest, beside their usual share."""
 
 
+@single_blas_thread()
 def forget(
     basis: Basis, matrices: Pixels, outside: Floats, kept: Indices
 ) -> tuple[Basis, Pixels, Floats]:

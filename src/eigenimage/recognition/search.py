@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ..core.arrays import Array, Floats, has_float64, is_device_array, moved_to, namespace, to_host
 from ..core.pixels import Pixels
 from ..core.sizes import CACHE_PIXELS, images_in, spans
-from ..core.threads import ProcessLock, map_threads
+from ..core.threads import ProcessLock, blas_threads_for, map_threads
 from .bounds import Sketch, full_bounds
 from .distances import Distance, check_distance, costs, from_costs
 
@@ -72,10 +72,11 @@ class Index:
         count = self.gallery.shape[0]
         most = count if groups is None or k == 1 else len(np.unique(groups))
         self._check(probes, k, most)
-        if groups is not None and k > 1 and count > LARGE_GROUP * most:
-            rows, cost = self._search_each_group(probes, k, groups)
-        else:
-            rows, cost = self._search(probes, k, groups)
+        with blas_threads_for(self.gallery.size):
+            if groups is not None and k > 1 and count > LARGE_GROUP * most:
+                rows, cost = self._search_each_group(probes, k, groups)
+            else:
+                rows, cost = self._search(probes, k, groups)
         return Neighbours(rows, from_costs(cost, self.distance))
 
     def _search_each_group(self, probes: Array, k: int, groups: Indices) -> Ranked:

@@ -21,7 +21,7 @@ from ..core.pixels import Pixels
 from ..core.projector import Projector
 from ..core.sizes import pieces, spans
 from ..core.stack import Stack
-from ..core.threads import map_threads
+from ..core.threads import map_threads, single_blas_thread
 from .calibration import USUAL_VARIATION
 from .descriptors import Descriptors, descriptors_of
 from .distances import Distance
@@ -115,7 +115,10 @@ class MethodSpace:
 
 @dataclass(frozen=True, eq=False)
 class TunedSpace:
-    """Weighted descriptors, after PCA and WCCN, which are refitted when the gallery changes."""
+    """Weighted descriptors, after PCA and WCCN, which are refitted when the gallery changes.
+
+    Its matrices are too small for BLAS's own threads, which wait for each other on a busy machine.
+    """
 
     settings: Settings
     mean: Floats
@@ -126,6 +129,7 @@ class TunedSpace:
     describe = staticmethod(descriptors_of)
 
     @classmethod
+    @single_blas_thread()
     def refitted(cls, descriptors: Descriptors, codes: Indices) -> Self:
         settings = tune(descriptors, codes)
         rows = np.random.default_rng(0).permutation(len(codes))[:AXES_SAMPLE]
@@ -137,6 +141,7 @@ class TunedSpace:
         points = _on_axes(descriptors, settings, mean, axes).points
         return cls(settings, mean, axes, fit_wccn(points, codes, settings.shrinkage))
 
+    @single_blas_thread()
     def place(self, descriptors: Descriptors) -> Placed:
         points, outside = _on_axes(descriptors, self.settings, self.mean, self.axes)
         return Placed(self.wccn(points), outside)
@@ -144,6 +149,7 @@ class TunedSpace:
     def points(self, stack: Stack) -> Pixels:
         return self.place(descriptors_of(stack, self.settings.weights)).points
 
+    @single_blas_thread()
     def exact_points(self, stack: Stack) -> Pixels:
         """By float64, so that no image's last digits depend on those beside it."""
         vectors = _weighted(descriptors_of(stack), self.settings, slice(None)) - self.mean
@@ -152,9 +158,11 @@ class TunedSpace:
     def keeping(self, descriptors: Descriptors, rows: Indices) -> tuple[Self, Descriptors]:
         return self, {name: values[rows] for name, values in descriptors.items()}
 
+    @single_blas_thread()
     def searcher(self, descriptors: Descriptors, codes: Indices) -> Searcher:
         points = _on_axes(descriptors, self.settings, self.mean, self.axes).points
 
+        @single_blas_thread()
         def search(known: Indices, probes: Indices, k: int) -> Matches:
             # A normalisation that had seen these images would make members nearer than they are.
             own = _numbered(codes[known])
@@ -168,6 +176,7 @@ class TunedSpace:
         """Each image's mean pixel."""
         return np.asarray(descriptors["pixels"].mean(axis=1))
 
+    @single_blas_thread()
     def variation(self, descriptors: Descriptors, codes: Indices) -> float:
         """How much an image's edges differ from the nearest of its label's, over their energy."""
         rows = np.argsort(codes, kind="stable")[:VARIATION_SAMPLE]

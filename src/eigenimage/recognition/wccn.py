@@ -10,9 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.arrays import Floats
+from ..core.sizes import spans
+from ..core.threads import map_threads, stream_threads
 from .search import Indices
 
 Singles = NDArray[np.float32]
+
+BLOCK_ROWS = 1024
+"""Of points, for one thread to multiply."""
 
 
 class Wccn(NamedTuple):
@@ -27,7 +32,11 @@ class Wccn(NamedTuple):
 
     def __call__(self, points: NDArray[np.floating]) -> Singles:
         whitened = np.full((len(points), len(self.matrix) + 1), self.anchor, np.float32)
-        np.matmul(points - self.centre, self.matrix, out=whitened[:, :-1])
+
+        def fill(span: slice) -> None:
+            np.matmul(points[span] - self.centre, self.matrix, out=whitened[span, :-1])
+
+        map_threads(fill, spans(len(points), BLOCK_ROWS))
         return whitened
 
 
@@ -65,4 +74,8 @@ def less_label_means(rows: NDArray[Any], codes: Indices) -> NDArray[Any]:
 
 
 def _scatter(rows: Singles) -> Floats:
-    return (rows.T @ rows).astype(np.float64)
+    def of_block(span: slice) -> Floats:
+        return (rows[span].T @ rows[span]).astype(np.float64)
+
+    with stream_threads(of_block, spans(len(rows), BLOCK_ROWS)) as parts:
+        return sum(parts, next(parts))
