@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 from scipy.ndimage import gaussian_filter
 
 from eigenimage import compress, decompress, read_stack
+from eigenimage.codec import sample
 from eigenimage.codec.sample import EXCERPT_VALUES, take_excerpt
 from eigenimage.codec.survey import survey_of
 from eigenimage.codec.writing import Writer
@@ -79,6 +80,25 @@ def test_so_does_one_that_soft_objects_cross(name, goal, path):
         assert_sum_survives(counts, decoded, rates < times * rates.min())
 
 
+@pytest.mark.parametrize("goal", [{"psnr": 25}, {"max_error": 200}], ids=str)
+@pytest.mark.parametrize("background", [0, 0.1])
+def test_the_slopes_of_small_spots_are_not_taken_for_noise(background, goal, path):
+    counts = photons(blobs(3000, background, 1.5))
+    decoded = round_trip(counts, path, **goal)[1]
+    for frames in range(0, 48, 4):
+        assert_sum_survives(counts, decoded, np.s_[frames : frames + 4])
+    for frames, rows, columns in 16 * np.indices((3, 2, 2)).reshape(3, -1).T * (1, 2, 2):
+        box = np.s_[frames : frames + 16, rows : rows + 32, columns : columns + 32]
+        assert_sum_survives(counts, decoded, box)
+
+
+@pytest.mark.parametrize(("unit", "offset"), [(1e-190, 0), (0.3, 1e14)])
+def test_sums_survive_at_the_ends_of_float64(unit, offset, path):
+    counts = photons(CROSSED["blobs"][:16])
+    decoded = (round_trip(counts * unit + offset, path, psnr=30)[1] - offset) / unit
+    assert_sum_survives(counts, decoded, np.s_[:])
+
+
 def test_so_do_the_channels_of_a_masked_stack_of_floats(path):
     rates = np.stack([CROSSED["square"], CROSSED["square"][:, ::-1] * 3], axis=-1)
     counts = np.where(np.random.default_rng(1).random(rates.shape) < 0.01, np.nan, photons(rates))
@@ -89,12 +109,11 @@ def test_so_do_the_channels_of_a_masked_stack_of_floats(path):
 
 
 @each_goal
-def test_wide_skirts_lend_their_background_little_light(goal, path):
-    """Noisy pixels do not show where a skirt ends, so this is a little over the photon noise."""
-    rates = blobs(5000, 1, 5)
-    counts, is_background = photons(rates), rates < 1.001
-    decoded = round_trip(counts, path, **goal)[1]
-    assert decoded[is_background].mean() == pytest.approx(counts[is_background].mean(), rel=0.02)
+@pytest.mark.parametrize(("background", "width"), [(1, 5), (0.2, 4)])
+def test_the_background_beyond_wide_skirts_keeps_its_light(background, width, goal, path):
+    rates = blobs(5000, background, width)
+    counts = photons(rates)
+    assert_sum_survives(counts, round_trip(counts, path, **goal)[1], rates < 1.001 * background)
 
 
 @pytest.mark.parametrize(("goal", "gain"), [({"psnr": 40}, 4), ({"max_error": 20}, 3)], ids=str)
@@ -110,7 +129,17 @@ def test_bright_objects_on_dim_counts_take_few_passes(path, monkeypatch):
     passes, write = [], Writer.write
     monkeypatch.setattr(Writer, "write", lambda *a, **k: passes.append(1) or write(*a, **k))
     assert compress(photons(rates), path, psnr=40).psnr >= 40
-    assert len(passes) <= 4
+    assert len(passes) <= 8
+
+
+def test_a_recording_that_is_unlike_its_brightest_part_still_gets_a_small_file(path, monkeypatch):
+    monkeypatch.setattr(sample, "EXCERPT_VALUES", 16 * 64 * 64)
+    rates = sum(np.rot90(blobs(500, 0, 1.5), turns, (1, 2)) for turns in range(4))
+    rates[:16] = 0
+    rates[:16, 30:33, 30:33] = 3000
+    coarse, fine = (round_trip(photons(rates), path, psnr=psnr)[0] for psnr in (20, 45))
+    assert coarse.bytes < 1.2 * fine.bytes
+    assert round_trip(photons(rates), path, ratio=0.9 * coarse.ratio)[0].ratio > 0.9 * coarse.ratio
 
 
 @pytest.mark.parametrize("shape", [(40, 300, 500), (5, 1100, 700, 3), (700, 30, 40), (1, 9, 5)])

@@ -10,7 +10,7 @@ Read, in order:
 2. `passes.py` and `bands.py`: that scheme, run over the stack a band of rows at a time.
 3. `transform.py`, `learning.py` and `subbands.py`: the transform, and the coding of its output.
 4. `corrector.py` and `regions.py`: the corrections, for the regions of `boxes.py` and
-   `isophotes.py`.
+   `isophotes.py`. `background.py` tells the scenes that need the most.
 5. `lossless.py`, `predictive.py` and `predictors.py`: the way with no loss.
 6. `reading.py`: the way back.
 

@@ -36,8 +36,8 @@ class Boxes:
 
     def sums(self, regions: Regions) -> Numbers:
         if self.cell[1] == 1:
-            return regions.by_pixel[:, None]
-        sums = regions.by_block[int(self.is_dim)]
+            return regions.pixel_sums[:, None]
+        sums = regions.block_sums[int(self.is_dim)]
         for axis, side in enumerate(np.floor_divide(self.cell, (1, BLOCK, BLOCK)), start=1):
             if side > 1:
                 sums = np.add.reduceat(sums, np.arange(0, sums.shape[axis], side), axis)
@@ -57,21 +57,24 @@ def box_families(regions: Regions, scheme: Scheme) -> Iterator[Boxes]:
     frames = (shape := regions.truth.shape)[0]
     depth = min(frames, BLOCK)
     side = BLOCK * round(math.sqrt(BRICK / depth) / BLOCK)
-    yield from _each_and_all(shape, (depth, side, side))
+    yield from _each_and_all(shape, (depth, side, side), together=(1, 2, 2))
     if frames >= FEWEST_FRAMES:
         yield _by_brightness(regions, scheme)
     if frames > 1:
-        yield from _each_and_all(shape, (1, 4 * BLOCK, 4 * BLOCK))
+        yield from _each_and_all(shape, (1, 4 * BLOCK, 4 * BLOCK), together=(4, 1, 1))
 
 
-def _each_and_all(shape: Shape, cell: Shape) -> Iterator[Boxes]:
+def _each_and_all(shape: Shape, cell: Shape, together: Shape) -> Iterator[Boxes]:
+    """Each box, the sizeable regions of so many together, and the band."""
     each = np.arange(math.prod(grid := grid_of(shape, cell))).reshape(grid)
-    return (Boxes(cell, [each, each % shape[3]], is_dim) for is_dim in (True, False))
+    firsts = (np.arange(size) // n * n for size, n in zip(grid, (*together, 1), strict=True))
+    labellings = [each, each[np.ix_(*firsts)], each % shape[3]]
+    return (Boxes(cell, labellings, is_dim) for is_dim in (True, False))
 
 
 def _by_brightness(regions: Regions, scheme: Scheme) -> Boxes:
     frames, rows, columns, channels = regions.truth.shape
-    sums = regions.by_pixel
+    sums = regions.pixel_sums
     heights = (sums[TOTAL] / sums[COUNT].clip(1) - scheme.low) / (scheme.high - scheme.low)
     bins = (-np.frexp(heights.clip(min=1e-300))[1] // 2).clip(0, BINS - 1)
     bins = bins[None] * channels + np.arange(channels)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from ..io.container import container_size
@@ -15,9 +16,9 @@ from .result import Compression
 from .sample import take_sample
 from .scheme import Constraints, Scheme
 from .search import Search
-from .smallest import smallest_schemes
+from .smallest import ABOUT_AS_SMALL, Smallest
 from .tuning import Tuner, by_curve
-from .writing import Writer
+from .writing import CostlySumsError, Writer
 
 WINDOW = 0.1
 """The decibels that a PSNR may have to spare."""
@@ -27,11 +28,10 @@ DECIBELS_PER_LOG_SIZE = 5.0
 """Puts sizes on the scale of PSNRs: the window is then 2 % of a size."""
 MOST_SHORT = 2
 """The decibels that correcting single pixels may make up."""
-ABOUT_AS_SMALL = 1.1
-"""Within this factor of the least size, a file in the PSNR's window is preferred, or else a finer
-step, which needs fewer corrections where no estimate has looked."""
 STEP_IN_ERRORS = 4.5
 """A first guess at the step over the root mean square error: √12, and more as most values are 0."""
+FINEST_ROOT_STEP = 1 / 256
+"""Of the range of square roots: about the noise, where the brightest pixel has 10,000 photons."""
 BEST_LOSSLESS_RATIO = 20
 """Above it, lossless coding is too unlikely to fit to be worth trying."""
 
@@ -55,7 +55,7 @@ def to_max_error(writer: Writer, max_error: float) -> Compression:
 
     def roughly_smallest(tuner: Tuner) -> tuple[int, Tuner, float]:
         # The best step leaves about the noise to the corrections, whatever its size.
-        first = least if tuner is tuners[0] else tuner.span / 256
+        first = FINEST_ROOT_STEP * tuner.span if tuner.has_curve else least
         size, scheme = tuner.smallest((first * 4**power for power in range(4)), constraints)
         return size, tuner, scheme.step
 
@@ -90,26 +90,37 @@ def _smaller(writer: Writer, size: int, scheme: Scheme, constraints: Constraints
 
 def to_psnr(writer: Writer, psnr: float) -> Compression:
     cause = f"nothing closer to {psnr:g} dB was found for these images"
-    is_lossy = writer.survey.can_lose and _allows_loss(writer, psnr)
-    if is_lossy and not _to_window(writer, psnr, give_up_past=0):
-
-        def beats_window(smallest: Compression) -> bool:
-            """Asked while that file is still a draft, so it need not be written twice."""
-            size = smallest.bytes if smallest.psnr >= psnr else math.inf
-            return not _to_window(writer, psnr, give_up_past=ABOUT_AS_SMALL * size)
-
-        if writer.write(_smallest_with(writer, psnr), beats_window) is writer.written:
-            cause = "with more loss, keeping the sums takes more bytes than that saves"
+    if writer.survey.can_lose and _allows_loss(writer, psnr):
+        try:
+            _to_window(writer, psnr, give_up_past=0)
+        except CostlySumsError:
+            cause = _to_window_or_smallest(writer, psnr) or cause
     result = writer.written or without_loss(writer)
     reached = "loses nothing" if result.psnr == math.inf else f"reaches {result.psnr:.2f} dB"
     note = f"The file {reached}: {cause}."
     return result if result.psnr - psnr <= WINDOW else replace(result, note=note)
 
 
-def _to_window(writer: Writer, psnr: float, give_up_past: float) -> bool:
+def _to_window_or_smallest(writer: Writer, psnr: float) -> str | None:
+    """Leave the window if a file that loses less is clearly smaller, and then say why."""
+    smallest = Smallest(writer, psnr)
+    best = min(smallest.candidates(), key=lambda each: smallest.size_of(each.result))
+    size = smallest.size_of(best.result)
+    if size < math.inf:
+        without_loss(writer, lambda result: result.bytes <= size)
+    if not writer.written:
+        try:
+            _to_window(writer, psnr, give_up_past=ABOUT_AS_SMALL * size)
+            return None
+        except CostlySumsError:
+            writer.write(best.tuner.scheme(best.step))
+    return "with more loss, keeping the sums takes more bytes than that saves"
+
+
+def _to_window(writer: Writer, psnr: float, give_up_past: float) -> None:
     """Write a file with a PSNR in the window, or else the nearest above it, if there is one.
 
-    False if it gave up, as in `Writer.write`.
+    It raises `CostlySumsError` for a file past so many bytes that might be smaller with less loss.
     """
 
     def estimated(tally: Tally) -> float:
@@ -124,9 +135,7 @@ def _to_window(writer: Writer, psnr: float, give_up_past: float) -> bool:
     tuner = Tuner(writer.survey)
     usual_step = STEP_IN_ERRORS * writer.data_range * 10 ** (-psnr / 20)
     search = Search(usual_step, tuner.finest, tuner.coarsest, aim=0.45 * WINDOW)
-    landing = Landing(writer, tuner, search, estimated, measured, is_wanted, give_up_past)
-    if not landing.run():
-        return False
+    Landing(writer, tuner, search, estimated, measured, is_wanted, give_up_past).run()
     short = {step: over for step, over in search.tried.items() if -MOST_SHORT < over < 0}
     # Where the curve jumps over the window, fix single pixels of a file that falls just short.
     for step in sorted(short, key=short.__getitem__, reverse=True)[:4]:
@@ -136,22 +145,10 @@ def _to_window(writer: Writer, psnr: float, give_up_past: float) -> bool:
     enough = {step: over for step, over in search.tried.items() if 0 <= over < math.inf}
     if enough and not writer.written:
         step = min(enough, key=lambda step: (enough[step], -step))
-        if step > writer.survey.span:
-            writer.write(_smallest_with(writer, psnr), lambda result: result.psnr >= psnr)
-        if not writer.written:
-            writer.write(tuner.scheme(step))
-    return True
-
-
-def _smallest_with(writer: Writer, psnr: float) -> Scheme:
-    """The scheme of fewest bytes that has at least about this PSNR."""
-    found = smallest_schemes(
-        writer.survey,
-        lambda tally: writer.psnr(tally.squared_error, tally.images) >= psnr,
-        ABOUT_AS_SMALL,
-    )
-    best = min(found, key=lambda each: each.bytes)
-    return best.tuner.scheme(best.step)
+        # A step beyond the range leaves the whole stack to the corrections.
+        most = give_up_past if step > writer.survey.span else math.inf
+        if writer.write(tuner.scheme(step), lambda result: result.bytes <= most).bytes > most:
+            raise CostlySumsError
 
 
 def _allows_loss(writer: Writer, psnr: float) -> bool:
@@ -191,7 +188,7 @@ def _to_size(writer: Writer, budget: float) -> Compression:
     def is_wanted(result: Compression) -> bool:
         return _in_window(-measured(result))
 
-    def land(tuner: Tuner, step: float, coarsest: float, give_up_past: float) -> Landing:
+    def landing(tuner: Tuner, step: float, coarsest: float, give_up_past: float) -> Landing:
         search = Search(step, tuner.finest, coarsest, aim=-0.55 * WINDOW)
         return Landing(writer, tuner, search, estimated, measured, is_wanted, give_up_past)
 
@@ -204,20 +201,16 @@ def _to_size(writer: Writer, budget: float) -> Compression:
     if writer.written:
         return writer.written
     tuner = Tuner(survey)
-    landing = land(tuner, survey.span / 16, tuner.coarsest, give_up_past=budget)
-    if landing.run() and (result := _finest_that_fits(landing)):
-        return result
-    found = [
-        (writer.write(tuner.scheme(step), lambda _: False), tuner, step)
-        for tuner, step, _ in smallest_schemes(survey)
-    ]
-    fitting = [each for each in found if fits(each[0])]
-    if not fitting:
-        return min((result for result, _, _ in found), key=lambda result: result.bytes)
-    smallest, tuner, step = max(fitting, key=lambda each: each[0].psnr)
-    landing = land(tuner, step, step, give_up_past=math.inf)
-    landing.by_writing()
-    return _finest_that_fits(landing) or smallest
+    with suppress(CostlySumsError):
+        (first := landing(tuner, survey.span / 16, tuner.coarsest, give_up_past=budget)).run()
+        if result := _finest_that_fits(first):
+            return result
+    candidates = Smallest(writer, budget=budget).candidates()
+    if not any(fits(each.result) for each in candidates):
+        return min((each.result for each in candidates), key=lambda result: result.bytes)
+    best = max(candidates, key=lambda each: (fits(each.result), each.result.psnr))
+    (second := landing(best.tuner, best.step, best.step, give_up_past=math.inf)).by_writing()
+    return _finest_that_fits(second) or best.result
 
 
 def _finest_that_fits(landing: Landing) -> Compression | None:

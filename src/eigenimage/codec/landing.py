@@ -11,7 +11,7 @@ from .result import Compression
 from .sample import MOST_VALUES
 from .search import Search
 from .tuning import Tuner
-from .writing import CostlySumsError, Writer
+from .writing import Writer
 
 NEAR = 1.05
 """Steps this factor apart show the slope."""
@@ -31,19 +31,15 @@ class Landing:
     give_up_past: float = math.inf
     """As in `Writer.write`."""
 
-    def run(self) -> bool:
-        """False if it gave up. Else a file is written, or `search.tried` holds the misses."""
+    def run(self) -> None:
+        """Until a file is written, or else `search.tried` holds the measures of the misses."""
         self.search.run(lambda step: self.of_estimate(self._estimate(step)), within=1)
         self.tuner.choose_design(self.search.step)
-        try:
-            # A smaller stack is written in the time that an estimate takes.
-            if self._values > MOST_VALUES:
-                self._steered()
-            if not self.writer.written:
-                self.by_writing()
-        except CostlySumsError:
-            return False
-        return True
+        # A smaller stack is written in the time that an estimate takes.
+        if self._values > MOST_VALUES:
+            self._steered()
+        if not self.writer.written:
+            self.by_writing()
 
     def by_writing(self) -> None:
         def on_file(step: float) -> float:

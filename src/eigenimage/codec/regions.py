@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy import ascontiguousarray as contiguous
 
+from .background import has_dim_background
 from .corrections import grid_of
 from .loops.sums import BLOCK, COUNT, ERROR, TOTAL, add_up
 from .scheme import Scheme
@@ -21,6 +22,8 @@ NOISE_SHORTFALL = 1.6
 """The nearest of four neighbours shows 0.55 of normal noise, and 0.74 of that of lone photons."""
 NOISE_FRAMES, NOISE_STRIDE = 8, 4
 """The noise is judged on about so many frames of a band, at least so far apart."""
+PHOTON_QUARTILES = 2
+"""A photon is at most so many times the lower quartile of the gaps between unequal neighbours."""
 
 
 class Family(Protocol):
@@ -81,9 +84,9 @@ class Regions:
         for c in range(channels):
             true, got, dim = (x[..., c] for x in (truth, self.decoded, self._dim))
             add_up(contiguous(true), contiguous(got), contiguous(dim), by_block[c], by_pixel[c])
-        self.by_block = by_block.transpose(4, 5, 1, 2, 3, 0)
+        self.block_sums = by_block.transpose(4, 5, 1, 2, 3, 0)
         """ERROR, TOTAL and COUNT of each block: of all its pixels, and of the dim ones."""
-        self.by_pixel = np.moveaxis(by_pixel, 0, 3)
+        self.pixel_sums = np.moveaxis(by_pixel, 0, 3)
         """Those of each pixel, over the frames."""
 
     def excess(self, family: Family, slack: float) -> Excess | None:
@@ -110,6 +113,9 @@ class Regions:
         is_off = np.abs(error) > allowed + self._rounding(size)
         if is_off.any():
             variance = np.bincount(labels, (family.mean_noise(self) * cells[COUNT]).ravel())
+            if self._photon is not None:
+                steps = (total - count * self._scheme.low).clip(min=0) / self._scheme.step
+                variance = np.minimum(variance, self._photon * steps)
             noise = np.sqrt(variance * size / count.clip(1)) * self._scheme.step
             is_off &= np.abs(error) > of_noise * NOISE_SHORTFALL * noise
         return np.asarray(error * is_off)
@@ -119,18 +125,39 @@ class Regions:
         if self._scheme.is_whole:
             return 0
         largest = max(abs(self._scheme.low), abs(self._scheme.high))
-        return np.asarray(self._unit * np.sqrt(size / 12) + size * 1e-12 * largest)
+        return np.asarray(self._unit * np.sqrt(size / 12) + size * 1e-15 * largest)
 
     @cached_property
     def noise(self) -> list[Numbers]:
-        """Each pixel's variance in squared steps, by its nearest neighbour; and its dim part."""
-        some = np.s_[:: max(NOISE_STRIDE, len(self.truth) // NOISE_FRAMES)]
-        steps = ((self.truth[some] - self._scheme.low) / self._scheme.step).astype(np.float32)
+        """Each pixel's variance in squared steps; and its dim part."""
+        squares = np.square(self._nearest)
+        dim = squares * self._dim[self._judged]
+        return [each.mean(axis=0, keepdims=True) for each in (squares, dim)]
+
+    @cached_property
+    def _photon(self) -> float | None:
+        """The most steps to a photon, where the slopes of bright objects would pass for noise."""
+        if not has_dim_background(
+            self.truth, self._scheme.low, self._scheme.high - self._scheme.low
+        ):
+            return None
+        gaps = self._nearest[self._nearest > 0]
+        return PHOTON_QUARTILES * float(np.quantile(gaps, 0.25)) if len(gaps) else 0.0
+
+    @property
+    def _judged(self) -> slice:
+        return np.s_[:: max(NOISE_STRIDE, len(self.truth) // NOISE_FRAMES)]
+
+    @cached_property
+    def _nearest(self) -> Numbers:
+        """In some frames, the steps from each pixel to the nearest of its four neighbours."""
+        steps = ((self.truth[self._judged] - self._scheme.low) / self._scheme.step).astype(
+            np.float32
+        )
         least = np.full_like(steps, np.inf)
         for axis in 1, 2:
             gaps = np.abs(np.diff(steps, axis=axis)).swapaxes(0, axis)
             own = least.swapaxes(0, axis)
             np.fmin(own[1:], gaps, out=own[1:])
             np.fmin(own[:-1], gaps, out=own[:-1])
-        squares = np.square(np.where(np.isinf(least), 0, least))
-        return [each.mean(axis=0, keepdims=True) for each in (squares, squares * self._dim[some])]
+        return np.where(np.isinf(least), 0, least)

@@ -1,69 +1,105 @@
-"""The schemes with the fewest bytes. Past some step, keeping the sums costs more than it saves."""
+"""The files with the fewest bytes. Past some step, keeping the sums costs more than it saves."""
 
 import math
 from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
+from functools import cache, partial
 from typing import NamedTuple
 
 from ..core.threads import map_threads
-from .passes import Tally, lay_out
+from .passes import lay_out
+from .result import Compression
 from .sample import take_excerpt
 from .scheme import SUMS_ONLY
-from .survey import Survey
 from .tuning import Design, Tuner, by_curve
+from .writing import Writer
 
 FIRST_STEP, LAST_STEP = 1 / 64, 4
 """As shares of the range. The walk starts fine, since coarse steps take long to correct."""
 RAGGED = 1.25
 """Where corrections decide the size, the next step may raise it so much before it falls again."""
+ABOUT_AS_SMALL = 1.1
+"""Within this factor of the least size, a file that is better in another way is preferred."""
+ESTIMATE_ERROR = 1.5
+"""The factor by which the size of a stack that is much the same throughout may be misjudged."""
 
 
-class Smallest(NamedTuple):
+class Candidate(NamedTuple):
     tuner: Tuner
     step: float
-    bytes: float
-    """By the excerpt."""
+    result: Compression
+    """Of the whole stack. Its file has not been kept."""
 
 
-def smallest_schemes(
-    survey: Survey, is_enough: Callable[[Tally], bool] = lambda _: True, slack: float = 1
-) -> list[Smallest]:
-    """One for each curve, at the finest step whose size is within `slack` times the least."""
-    tuners = by_curve(survey, take_excerpt(survey))
-    return map_threads(lambda tuner: _smallest(tuner, is_enough, slack), tuners)
+@dataclass(frozen=True)
+class Smallest:
+    """Seeks the fewest bytes that reach a PSNR, or else the finest step that a budget allows."""
 
+    writer: Writer
+    psnr: float = -math.inf
+    budget: float = 0
 
-def _smallest(tuner: Tuner, is_enough: Callable[[Tally], bool], slack: float) -> Smallest:
-    sizes: dict[tuple[float, Design], float] = {}
+    def candidates(self) -> list[Candidate]:
+        """One for each curve that an excerpt of the stack does not rule out."""
+        tuners = by_curve(self.writer.survey, take_excerpt(self.writer.survey))
+        found = map_threads(self._on_excerpt, tuners)
+        most = max(self.budget, ESTIMATE_ERROR * min(size for _, size in found))
+        return [
+            self._on_stack(tuner, step, size)
+            for tuner, (step, size) in zip(tuners, found, strict=True)
+            if size <= most
+        ]
 
-    def size_of(step: float, design: Design) -> float:
-        if (step, design) not in sizes:
+    def size_of(self, result: Compression) -> float:
+        return result.bytes if result.psnr >= self.psnr else math.inf
+
+    def _on_excerpt(self, tuner: Tuner) -> tuple[float, float]:
+        """Set the tuner's design, and give a step with its estimated size."""
+
+        @cache
+        def size_of(design: Design, step: float) -> float:
             tally = tuner.estimate(tuner.scheme(step, design), SUMS_ONLY)
-            sizes[step, design] = tally.bytes if is_enough(tally) else math.inf
-        return sizes[step, design]
+            is_enough = self.writer.psnr(tally.squared_error, tally.images) >= self.psnr
+            return tally.bytes if is_enough else math.inf
 
-    def walk(step: float, design: Design) -> float:
-        """Halve the best step so far, and then double it, while the size may still fall."""
-        for factor in 1 / 2, 2:
-            at = step
-            while tuner.finest < (at := at * factor) <= LAST_STEP * tuner.span:
-                least, size = size_of(step, design), size_of(at, design)
-                step = at if size < least else step
-                if size > RAGGED * least or (factor > 1 and size == math.inf):
-                    break
-        return step
+        designs = _designs(tuner)
+        step = self._walk(tuner, partial(size_of, designs[0]), FIRST_STEP * tuner.span)
+        tuner.design = min(designs, key=lambda design: size_of(design, step))
+        step = self._walk(tuner, partial(size_of, tuner.design), step)
+        return step, size_of(tuner.design, step)
 
-    # On large images shallower tiles would make shorter bands, which the excerpt cannot speak for.
+    def _on_stack(self, tuner: Tuner, step: float, estimate: float) -> Candidate:
+        @cache
+        def result(step: float) -> Compression:
+            return self.writer.write(tuner.scheme(step), wanted=lambda _: False)
+
+        size = self.size_of(result(step))
+        if size > (self.budget or ESTIMATE_ERROR * estimate):
+            step = self._walk(tuner, lambda step: self.size_of(result(step)), step)
+        return Candidate(tuner, step, result(step))
+
+    def _walk(self, tuner: Tuner, size_of: Callable[[float], float], step: float) -> float:
+        """Halve the step, and then double the best so far, while the size may still fall."""
+        sizes = {step: size_of(step)}
+        while (step := step / 2) > tuner.finest:
+            sizes[step] = size_of(step)
+            if sizes[step] > max(self.budget, RAGGED * min(sizes.values())):
+                break
+        step = min(sizes, key=sizes.__getitem__)
+        while min(sizes.values()) > self.budget and (step := 2 * step) <= LAST_STEP * tuner.span:
+            sizes[step] = size_of(step)
+            if not sizes[step] < RAGGED * min(sizes.values()):
+                break
+        # A finer step needs fewer corrections where no estimate has looked.
+        least = min(sizes.values())
+        most = max(self.budget, least) if self.budget else ABOUT_AS_SMALL * least
+        return min(step for step, size in sizes.items() if size <= most)
+
+
+def _designs(tuner: Tuner) -> list[Design]:
+    """First the likeliest: small plain tiles ring least, and a mean image shows what has moved."""
     run = tuner.sample.run
+    # On large images shallower tiles would make shorter bands, which the excerpt cannot speak for.
     depth = tuner.shallow if lay_out(tuner.survey.stack.shape, (1, 1)).chunk >= run else run
-    # Small plain tiles ring least, and no mean image leaves ghosts of what moves.
     plain, usual = Design(4, depth, lapped=False, with_mean=False), tuner.design._replace(depth=run)
-    step = walk(FIRST_STEP * tuner.span, plain)
-    designs = plain, usual, plain._replace(with_mean=usual.with_mean)
-    tuner.design = min(designs, key=partial(size_of, step))
-    step = walk(step, tuner.design)
-    most = slack * size_of(step, tuner.design)
-    step = min(
-        at for (at, design), size in sizes.items() if design == tuner.design and size <= most
-    )
-    return Smallest(tuner, step, size_of(step, tuner.design))
+    return [plain, usual, plain._replace(with_mean=usual.with_mean)]

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.threads import map_threads
+from .background import has_dim_background
 from .bands import approximate, encode_band, encode_mean
 from .header import pack_transform
-from .isophotes import DIM_SHARE
 from .learning import learn
 from .passes import Tally, errors
 from .sample import Sample, take_sample
@@ -28,8 +28,8 @@ MEAN_STEP = 1.0
 """Over the root of the count, in steps: its error is repeated in every image that leaves it."""
 UNDERSHOOT, MUCH_BLACK = 0.2, 0.1
 """Where more than this share is black, it saves 5 to 15 % on MRI, digits and objects."""
-DIM = 1 / 32
-"""Of the range. A stack has a dim background if DIM_SHARE of its pixels are below this."""
+ROOT_CONTRAST = 32
+"""From here square roots are worth a try: they save a calcium movie up to a quarter."""
 
 
 class Design(NamedTuple):
@@ -62,6 +62,10 @@ class Tuner:
         self.finest = FINEST * self.span
         self.coarsest = 1024 * self.span * math.sqrt(self.count)
         self._transforms: dict[Design, Transform] = {}
+
+    @property
+    def has_curve(self) -> bool:
+        return bool(self._bare.curve)
 
     @property
     def shallow(self) -> int:
@@ -155,7 +159,8 @@ def by_curve(survey: Survey, sample: Sample, whole: bool = False) -> list[Tuner]
     background, so they need fewer corrections.
     """
     curves: list[Curve] = [()]
-    if np.quantile(sample.pixels, DIM_SHARE, method="lower") < survey.low + DIM * survey.span:
+    if has_dim_background(sample.pixels, survey.low, survey.span, ROOT_CONTRAST):
+        # With a = 1, the slope at a height h above c is √(1 + 4 b h).
         root = 1, (STEEPEST**2 - 1) / (4 * survey.span), float(survey.low)
         curves.append((root,) * sample.pixels.shape[3])
     return [Tuner(survey, sample, curve=curve, whole=whole) for curve in curves]

@@ -17,8 +17,8 @@ a point of light. It goes by its own value."""
 
 
 @compiled
-def classify(padded: Numbers, truth: Numbers, cells: Numbers, sums: Numbers) -> None:
-    """Number each pixel by the octaves of its 8 neighbours' median, and of its 24 neighbours' mean.
+def classify(padded: Numbers, wide: Numbers, truth: Numbers, cells: Numbers, sums: Numbers) -> None:
+    """Number each pixel by three octaves: of its 8 neighbours' median, its 24's mean, and `wide`.
 
     `padded` is from 0 to 1, with margins of REACH. For each number, `sums` gets the count of pixels
     where `truth` is not NaN, their total, and their squared distances to the nearest neighbour.
@@ -28,12 +28,14 @@ def classify(padded: Numbers, truth: Numbers, cells: Numbers, sums: Numbers) -> 
     tall = np.empty(columns + 2 * REACH, np.float32)
     for t in range(frames):
         for y in range(rows):
-            _classify_row(padded[t, y:], tall, cells[t, y], gaps)
+            _classify_row(padded[t, y:], wide[t, y], tall, cells[t, y], gaps)
             _add_row(truth[t, y], cells[t, y], gaps, sums)
 
 
 @inlined
-def _classify_row(rows: Numbers, tall: Numbers, cells: Numbers, gaps: Numbers) -> None:
+def _classify_row(
+    rows: Numbers, wide: Numbers, tall: Numbers, cells: Numbers, gaps: Numbers
+) -> None:
     top, up, row, down, bottom = rows[0], rows[1], rows[2], rows[3], rows[4]
     for x in range(len(tall)):
         tall[x] = top[x] + up[x] + row[x] + down[x] + bottom[x]
@@ -51,7 +53,8 @@ def _classify_row(rows: Numbers, tall: Numbers, cells: Numbers, gaps: Numbers) -
         mean = (tall[x] + tall[x + 1] + tall[x + 2] + tall[x + 3] + tall[x + 4] - own) / np.float32(
             24
         )
-        cells[x] = OCTAVES * _octave(own if is_lone else median) + _octave(mean)
+        near = OCTAVES * _octave(own if is_lone else median) + _octave(mean)
+        cells[x] = OCTAVES * near + _octave(wide[x])
 
 
 @inlined

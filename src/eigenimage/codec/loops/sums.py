@@ -113,7 +113,7 @@ def pick_errors(
         index = _scrambled(turn, len(errors), len(errors))
         if index < len(errors) and not picked[index]:
             error, owner = errors[index], owners[index]
-            if least <= abs(error) < most * abs(bias[owner]) and error * bias[owner] > 0:
+            if least <= abs(error) < most * abs(bias[owner]) and (error > 0) == (bias[owner] > 0):
                 bias[owner] -= error
                 picked[index] = True
 
