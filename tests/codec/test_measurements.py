@@ -7,10 +7,10 @@ from numpy.testing import assert_array_equal
 from scipy.ndimage import gaussian_filter
 
 from eigenimage import compress, decompress, read_stack
-from eigenimage.codec import sample
+from eigenimage.codec import sample, writing
+from eigenimage.codec.passes import Pass
 from eigenimage.codec.sample import EXCERPT_VALUES, take_excerpt
 from eigenimage.codec.survey import survey_of
-from eigenimage.codec.writing import Writer
 from eigenimage.core.conversion import as_stack
 
 LOSSY = [{"psnr": 35}, {"ratio": 25}, {"max_error": 2}, {"max_error": 20}, {"noise_fraction": 1}]
@@ -126,10 +126,21 @@ def test_bright_objects_on_dim_counts_still_compress(goal, gain, path):
 def test_bright_objects_on_dim_counts_take_few_passes(path, monkeypatch):
     rates = np.full((16, 160, 160), 0.2)
     rates[:, :24, :24] = blobs(2000, 0.2, 2)[:16, 20:44, 20:44]
-    passes, write = [], Writer.write
-    monkeypatch.setattr(Writer, "write", lambda *a, **k: passes.append(1) or write(*a, **k))
+    passes, encode = [], Pass.encode
+    monkeypatch.setattr(Pass, "encode", lambda *a: passes.append(1) or encode(*a))
     assert compress(photons(rates), path, psnr=40).psnr >= 40
-    assert len(passes) <= 8
+    assert len(passes) <= 7
+
+
+def test_a_draft_gives_the_same_file_whether_or_not_it_was_held(path, monkeypatch):
+    counts = photons(CROSSED["blobs"])
+    result, decoded = round_trip(counts, path, psnr=25)
+    assert "keeping the sums" in result.note
+    assert result.bytes == path.stat().st_size
+    monkeypatch.setattr(writing, "MOST_DRAFT_BYTES", 0)
+    again = round_trip(counts, path, psnr=25)
+    assert again[0] == result
+    assert_array_equal(again[1], decoded)
 
 
 def test_a_recording_that_is_unlike_its_brightest_part_still_gets_a_small_file(path, monkeypatch):

@@ -104,8 +104,8 @@ def to_psnr(writer: Writer, psnr: float) -> Compression:
 def _to_window_or_smallest(writer: Writer, psnr: float) -> str | None:
     """Leave the window if a file that loses less is clearly smaller, and then say why."""
     smallest = Smallest(writer, psnr)
-    best = min(smallest.candidates(), key=lambda each: smallest.size_of(each.result))
-    size = smallest.size_of(best.result)
+    best = min((each.draft for each in smallest.candidates()), key=smallest.size_of)
+    size = smallest.size_of(best)
     if size < math.inf:
         without_loss(writer, lambda result: result.bytes <= size)
     if not writer.written:
@@ -113,7 +113,7 @@ def _to_window_or_smallest(writer: Writer, psnr: float) -> str | None:
             _to_window(writer, psnr, give_up_past=ABOUT_AS_SMALL * size)
             return None
         except CostlySumsError:
-            writer.write(best.tuner.scheme(best.step))
+            writer.keep(best)
     return "with more loss, keeping the sums takes more bytes than that saves"
 
 
@@ -206,11 +206,11 @@ def _to_size(writer: Writer, budget: float) -> Compression:
         if result := _finest_that_fits(first):
             return result
     candidates = Smallest(writer, budget=budget).candidates()
-    if not any(fits(each.result) for each in candidates):
-        return min((each.result for each in candidates), key=lambda result: result.bytes)
-    best = max(candidates, key=lambda each: (fits(each.result), each.result.psnr))
-    (second := landing(best.tuner, best.step, best.step, give_up_past=math.inf)).by_writing()
-    return _finest_that_fits(second) or best.result
+    if not (fitting := [each for each in candidates if fits(each.draft.result)]):
+        return min((each.draft.result for each in candidates), key=lambda result: result.bytes)
+    tuner, step, draft = max(fitting, key=lambda each: each.draft.result.psnr)
+    (second := landing(tuner, step, step, give_up_past=math.inf)).by_writing()
+    return _finest_that_fits(second) or draft.result
 
 
 def _finest_that_fits(landing: Landing) -> Compression | None:

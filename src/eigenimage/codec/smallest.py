@@ -3,16 +3,15 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 from ..core.threads import map_threads
 from .passes import lay_out
-from .result import Compression
 from .sample import take_excerpt
 from .scheme import SUMS_ONLY
 from .tuning import Design, Tuner, by_curve
-from .writing import Writer
+from .writing import Draft, Writer
 
 FIRST_STEP, LAST_STEP = 1 / 64, 4
 """As shares of the range. The walk starts fine, since coarse steps take long to correct."""
@@ -22,13 +21,14 @@ ABOUT_AS_SMALL = 1.1
 """Within this factor of the least size, a file that is better in another way is preferred."""
 ESTIMATE_ERROR = 1.5
 """The factor by which the size of a stack that is much the same throughout may be misjudged."""
+DRAFTS = 3
+"""Held during a walk, which mostly ends a step or two past the best."""
 
 
 class Candidate(NamedTuple):
     tuner: Tuner
     step: float
-    result: Compression
-    """Of the whole stack. Its file has not been kept."""
+    draft: Draft
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,8 @@ class Smallest:
             if size <= most
         ]
 
-    def size_of(self, result: Compression) -> float:
-        return result.bytes if result.psnr >= self.psnr else math.inf
+    def size_of(self, draft: Draft) -> float:
+        return draft.result.bytes if draft.result.psnr >= self.psnr else math.inf
 
     def _on_excerpt(self, tuner: Tuner) -> tuple[float, float]:
         """Set the tuner's design, and give a step with its estimated size."""
@@ -69,14 +69,13 @@ class Smallest:
         return step, size_of(tuner.design, step)
 
     def _on_stack(self, tuner: Tuner, step: float, estimate: float) -> Candidate:
-        @cache
-        def result(step: float) -> Compression:
-            return self.writer.write(tuner.scheme(step), wanted=lambda _: False)
+        @lru_cache(maxsize=DRAFTS)
+        def draft(step: float) -> Draft:
+            return self.writer.draft(tuner.scheme(step))
 
-        size = self.size_of(result(step))
-        if size > (self.budget or ESTIMATE_ERROR * estimate):
-            step = self._walk(tuner, lambda step: self.size_of(result(step)), step)
-        return Candidate(tuner, step, result(step))
+        if self.size_of(draft(step)) > (self.budget or ESTIMATE_ERROR * estimate):
+            step = self._walk(tuner, lambda step: self.size_of(draft(step)), step)
+        return Candidate(tuner, step, draft(step))
 
     def _walk(self, tuner: Tuner, size_of: Callable[[float], float], step: float) -> float:
         """Halve the step, and then double the best so far, while the size may still fall."""

@@ -1,11 +1,11 @@
 """Write a compressed file in one pass, and keep it only if it turns out as wanted."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..core.quality import decibels
 from ..io.container import Member, container_size, write_container
@@ -18,6 +18,8 @@ from .survey import Survey
 
 MOST_CORRECTIONS = 0.5
 """Of a file's bytes. Faces, cells and videos spend 0.01 to 0.1."""
+MOST_DRAFT_BYTES = 2**25
+"""A larger draft is not held in memory, and is encoded again if it is kept."""
 
 
 class CostlySumsError(Exception):
@@ -25,7 +27,15 @@ class CostlySumsError(Exception):
 
 
 class _Unwanted(Exception):
-    """Ends a write, so that its draft is dropped."""
+    """Ends a write, so that its file is dropped."""
+
+
+class Draft(NamedTuple):
+    """A file that has been encoded and measured, but not stored."""
+
+    result: Compression
+    work: Pass
+    chunks: list[bytes]
 
 
 @dataclass
@@ -72,12 +82,39 @@ class Writer:
         Past so many bytes, it raises `CostlySumsError` once most of them are corrections.
         """
         work = Pass(self.survey, scheme, constraints)
+        with closing(work.encode(self.survey, choose_step)) as chunks:
+            return self._store(work, chunks, wanted, give_up_past)
+
+    def draft(self, scheme: Scheme) -> Draft:
+        work, held = Pass(self.survey, scheme, SUMS_ONLY), []
+
+        def hold(chunk: bytes) -> bytes:
+            if work.tally.bytes <= MOST_DRAFT_BYTES:
+                held.append(chunk)
+            return chunk
+
+        with closing(work.encode(self.survey, None)) as chunks:
+            return Draft(self._store(work, map(hold, chunks), lambda _: False), work, held)
+
+    def keep(self, draft: Draft) -> None:
+        if len(draft.chunks) == len(draft.work.layout.chunks):
+            self._store(draft.work, draft.chunks, lambda _: True)
+        else:
+            self.write(draft.work.scheme)
+
+    def _store(
+        self,
+        work: Pass,
+        chunks: Iterable[bytes],
+        wanted: Callable[[Compression], bool],
+        give_up_past: float = math.inf,
+    ) -> Compression:
         meta: dict[str, Any] = {}
         results, version = [], header.VERSION
 
-        def members(chunks: Iterator[bytes]) -> Iterator[Member]:
+        def members() -> Iterator[Member]:
             names = list(map(str, range(len(work.layout.chunks))))
-            fields, model = header.pack_header(work.layout, scheme, self.notes), work.model()
+            fields, model = header.pack_header(work.layout, work.scheme, self.notes), work.model()
             yield from (first := [(header.HEADER, fields), (header.MODEL, model)])
             for member in zip(names, chunks, strict=True):
                 _check_corrections(work, len(fields) + len(model), give_up_past)
@@ -90,14 +127,9 @@ class Writer:
             if not wanted(results[0]):
                 raise _Unwanted
 
-        with suppress(_Unwanted), closing(work.encode(self.survey, choose_step)) as chunks:
+        with suppress(_Unwanted):
             write_container(
-                self.path,
-                header.KIND,
-                meta,
-                members(chunks),
-                overwrite=self.overwrite,
-                version=version,
+                self.path, header.KIND, meta, members(), overwrite=self.overwrite, version=version
             )
             self.written = results[0]
         return results[0]

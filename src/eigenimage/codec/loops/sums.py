@@ -88,17 +88,15 @@ def spread(
                     places[count], owners[count], count = place, owner, count + 1
                     light[owner] += flat[place] - low
                     counts[owner] += 1
-    for turn in range(1 << bit_length(count)):
-        index = _scrambled(turn, count, seed)
-        if index < count:
-            place, owner = places[index], owners[index]
-            if total[owner] > light[owner]:
-                carried[owner] += total[owner] / counts[owner]
-            elif light[owner]:
-                carried[owner] += total[owner] * ((flat[place] - low) / light[owner])
-            share = np.rint(carried[owner]) if is_whole else carried[owner]
-            flat[place] += share
-            carried[owner] -= share
+    for index in _scrambled(count, seed):
+        place, owner = np.uint32(places[index]), np.uint32(owners[index])
+        if total[owner] > light[owner]:
+            carried[owner] += total[owner] / counts[owner]
+        elif light[owner]:
+            carried[owner] += total[owner] * ((flat[place] - low) / light[owner])
+        share = np.rint(carried[owner]) if is_whole else carried[owner]
+        flat[place] += share
+        carried[owner] -= share
 
 
 @compiled
@@ -109,20 +107,23 @@ def pick_errors(
 
     Each is of at least a size, and at most some times the bias that is left.
     """
-    for turn in range(1 << bit_length(len(errors))):
-        index = _scrambled(turn, len(errors), len(errors))
-        if index < len(errors) and not picked[index]:
+    for index in _scrambled(len(errors), len(errors)):
+        if not picked[index]:
             error, owner = errors[index], owners[index]
             if least <= abs(error) < most * abs(bias[owner]) and (error > 0) == (bias[owner] > 0):
                 bias[owner] -= error
                 picked[index] = True
 
 
-@inlined
-def _scrambled(turn: int, count: int, seed: int) -> int:
-    """A permutation of the numbers with as many bits as `count`."""
+@compiled
+def _scrambled(count: int, seed: int) -> Numbers:
+    """The numbers below `count`, as a permutation of all those with as many bits orders them."""
     bits = bit_length(count)
-    for _ in range(3):
-        turn = (turn + seed) * 0x2C9277B5 & (1 << bits) - 1
-        turn ^= turn >> bits // 2 + 1
-    return turn
+    order, found = np.empty(count + 1, np.uint32), 0
+    for number in range(1 << bits):
+        for _ in range(3):
+            number = (number + seed) * 0x2C9277B5 & (1 << bits) - 1
+            number ^= number >> bits // 2 + 1
+        order[found] = number
+        found += number < count  # a branch here would be guessed wrong half the time
+    return order[:count]
