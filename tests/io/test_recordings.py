@@ -54,7 +54,7 @@ def as_imagej(path):
     facts = {"axes": "TZCYX", "unit": "\\u00C5", "yunit": "nm", "zunit": "um", "spacing": 2}
     facts |= {"finterval": 100, "tunit": "ms", "xorigin": -80, "yorigin": -20, "zorigin": 2}
     facts["Labels"] = list(NAMES) * 24
-    tifffile.imwrite(path, HYPER, imagej=True, resolution=(1 / 2500, 1 / 500), metadata=facts)
+    tifffile.imwrite(path, HYPER, kind="imagej", resolution=(1 / 2500, 1 / 500), metadata=facts)
 
 
 def as_ome(path):
@@ -68,7 +68,7 @@ def as_ome(path):
     facts = {"axes": "ZCTYX", "TimeIncrement": 0.1, "Plane": plane, **sizes}
     facts["Channel"] = {"Name": list(NAMES)}
     tifffile.imwrite(
-        path, HYPER.transpose(1, 2, 0, 3, 4), ome=True, compression="zlib", metadata=facts
+        path, HYPER.transpose(1, 2, 0, 3, 4), kind="ome", compression="zlib", metadata=facts
     )
 
 

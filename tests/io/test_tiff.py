@@ -32,9 +32,9 @@ SAVERS = {
     "appended": appended,
     "pillow": by_pillow,
     "mixed compression": mixed_compression,
-    "imagej": saver(imagej=True),
-    "one directory": saver(imagej=True, truncate=True),
-    "ome": saver(ome=True, photometric="minisblack"),
+    "imagej": saver(kind="imagej"),
+    "one directory": saver(kind="imagej", truncate=True),
+    "ome": saver(kind="ome", photometric="minisblack"),
     "lzw": saver(compression="lzw", predictor=True, photometric="minisblack"),
     "tiles": saver(tile=(16, 16), photometric="minisblack"),
     "big-endian bigtiff": saver(byteorder=">", bigtiff=True, photometric="minisblack"),
@@ -56,6 +56,25 @@ def test_every_frame_as_grey(path, noise, save, count):
     assert_array_equal(read_stack(path)[-1], images[-1])
 
 
+@pytest.mark.parametrize(
+    "facts",
+    [{"ImageJ": "1.54f"}, {"Ranges": (0, 9) * 2}, {"Labels": ["a", "b"]}, {"mode": "color"}],
+)
+def test_a_composite_that_was_meant_is_one_image(path, noise, facts, caplog):
+    planes = noise((2, 20, 18), "u2")
+    tifffile.imwrite(path, planes, kind="imagej", metadata={"mode": "composite"} | facts)
+    assert_array_equal(read_stack(path), np.moveaxis(planes, 0, 2)[None])
+    assert not caplog.text
+
+
+def test_one_that_may_not_have_been_says_how_it_was_read(path, noise, caplog):
+    tifffile.imwrite(path, noise((6, 20, 18), "u2"), kind="imagej")
+    assert read_stack(path, axes="chw").shape == (1, 20, 18, 6)
+    assert not caplog.text
+    assert read_stack(path).shape == (6, 20, 18)
+    assert "read as 6 images" in caplog.text
+
+
 @pytest.mark.parametrize("kept", [0.3, 0.7, 0.9])
 @pytest.mark.parametrize("save", SAVERS.values(), ids=SAVERS)
 def test_a_cut_file_is_never_a_shorter_stack(path, noise, save, kept):
@@ -65,7 +84,7 @@ def test_a_cut_file_is_never_a_shorter_stack(path, noise, save, kept):
         np.asarray(read_stack(path))
 
 
-@pytest.mark.parametrize("options", [{"imagej": True}, {"ome": True, "compression": "zlib"}])
+@pytest.mark.parametrize("options", [{"kind": "imagej"}, {"kind": "ome", "compression": "zlib"}])
 def test_axes_overrule_what_a_hyperstack_states(path, noise, options):
     planes = noise((5, 2, 12, 10), "u2")
     tifffile.imwrite(path, planes, metadata={"axes": "TCYX"}, **options)
@@ -105,7 +124,7 @@ def test_unequal_pages_and_thumbnails(path, noise):
 
 def test_ome_planes_that_were_never_written(path, noise):
     images = noise()
-    tifffile.imwrite(path, images, ome=True, metadata={"axes": "TYX"})
+    tifffile.imwrite(path, images, kind="ome", metadata={"axes": "TYX"})
     tifffile.tiffcomment(path, tifffile.tiffcomment(path).replace('SizeT="5"', 'SizeT="8"'))
     with pytest.raises(ValueError, match="--key pages"):
         read_stack(path)
@@ -118,8 +137,8 @@ OME_SIZE = {"PhysicalSizeY": 0.5, "PhysicalSizeX": 250, "PhysicalSizeXUnit": "nm
 @pytest.mark.parametrize(
     "options",
     [
-        {"imagej": True, "resolution": (4, 2), "metadata": {"unit": "um"}},
-        {"ome": True, "metadata": OME_SIZE},
+        {"kind": "imagej", "resolution": (4, 2), "metadata": {"unit": "um"}},
+        {"kind": "ome", "metadata": OME_SIZE},
         {"resolution": (40000, 20000), "resolutionunit": "CENTIMETER"},
     ],
 )

@@ -99,7 +99,7 @@ def test_imagejs_signed_16_bits():
     signed = IMAGES.astype("i2") - 1000
     facts = {"axes": "TYX", "cf": 0, "c0": -32768.0, "c1": 1.0}
     tifffile.imwrite(
-        "a.tif", (signed.astype(int) + 32768).astype("u2"), imagej=True, metadata=facts
+        "a.tif", (signed.astype(int) + 32768).astype("u2"), kind="imagej", metadata=facts
     )
     assert_array_equal(read_stack("a.tif")[:], signed, strict=True)
 

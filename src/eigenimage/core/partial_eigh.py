@@ -41,7 +41,7 @@ def _by_lanczos(scatter: Floats, count: int) -> tuple[Floats, Floats]:
         raise LinAlgError("too small for float32")
     # Lanczos can miss the twin of a repeated eigenvalue. None was missed if the least one found,
     # times the identity, exceeds what is left of the matrix: only then has this a Cholesky factor.
-    room = ssyrk(1, span * np.sqrt(shares), -1, scaled, overwrite_c=True)
+    room = ssyrk(1, span * np.sqrt(shares), beta=-1, c=scaled, overwrite_c=True)
     room[np.diag_indices(size)] += (1 + NEAR_TIE) * shares.min()
     cholesky(room, overwrite_a=True, check_finite=False)
     wide = span.astype(np.float64)

@@ -90,5 +90,6 @@ def orthonormal(vectors: Floats) -> Floats:
         if lengths.min() > 0:
             cosines = products / np.outer(lengths, lengths)
             if np.linalg.eigvalsh(cosines)[0] > 0.01:  # here Cholesky is as good, and far faster
-                return (np.linalg.inv(np.linalg.cholesky(cosines)) / lengths @ vectors.T).T
+                inverse: Floats = np.linalg.inv(np.linalg.cholesky(cosines)) / lengths
+                return (inverse @ vectors.T).T
         return np.linalg.qr(vectors).Q

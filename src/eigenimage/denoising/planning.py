@@ -204,5 +204,5 @@ def _cleaned(images: Floats, noise: Noise, component: Component) -> tuple[Floats
     removed = np.empty_like(images)
     for box in boxes(*images.shape[1:]):
         removed[:, *box.place] = level.noise_in(whole[:, *box.padded])[:, *box.inside]
-    expected = noise.variance * (1 if variance is None else max(variance.mean(), 1e-3))
+    expected = noise.variance * (1 if variance is None else max(float(variance.mean()), 1e-3))
     return images - removed, max(0, 1 - float(np.var(removed) / expected))

@@ -56,10 +56,10 @@ def _write_csv(path: Path, rows: Iterator[Any], coefficients: Stack) -> None:
         keys["label"] = labels.tolist()
     positions = list(product(*map(range, coefficients.shape[1:])))
     # Enough digits to give back the same floats.
-    numbers = ",".join(["%.9g" if coefficients.dtype.itemsize == 4 else "%.17g"] * len(positions))
+    numbers = (",%.9g" if coefficients.dtype.itemsize == 4 else ",%.17g") * len(positions)
     with path.open("w", newline="", encoding="utf-8", errors="surrogateescape") as file:
         csv.writer(file).writerow([*keys, *("c" + "_".join(map(str, at)) for at in positions)])
-        key_writer = csv.writer(file, lineterminator=",", quoting=csv.QUOTE_NONNUMERIC)
+        key_writer = csv.writer(file, lineterminator="", quoting=csv.QUOTE_NONNUMERIC)
         for row, *key in zip(rows, *keys.values(), strict=True):
             key_writer.writerow(map(_inert, key))
             file.write(numbers % tuple(row.tolist()) + "\r\n")

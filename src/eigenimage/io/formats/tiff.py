@@ -2,9 +2,11 @@
 
 import io
 import json
+import logging
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -81,12 +83,22 @@ def _open(file: Any, options: ReadOptions) -> Stack:
     stack = arrange(grid, options, axes, dimensions, notes=own, channel_names=known.channel_names)
     if stack.shape == pages.shape and len(leading) == 1 and not options.axes:
         stack = replace(stack, source=pages)  # the same images, with no copy on the way
+        if known.may_show_channels:
+            _say_taken_for_images(len(stack))
     were_resized = pages.shape[1:3] != page_format.blank().shape[1:3]
     if were_resized:
         stack = stack.annotated(pixel_size=None)
     if stated.is_scanimage(file) and options == ReadOptions(preparation=options.preparation):
         stack = stack.annotated(axes=stated.scanimage_grid(file, len(stack)))
     return stack.annotated(files=(*files, *(other for other in known.files if other.is_file())))
+
+
+@cache
+def _say_taken_for_images(count: int) -> None:
+    logging.getLogger("eigenimage").warning(
+        f"A TIFF's {count} planes were read as {count} images, since tifffile calls any stack's "
+        "images channels. If they are the channels of one image, pass --axes chw."
+    )
 
 
 def with_volumes(stack: Stack, first: Path) -> Stack:

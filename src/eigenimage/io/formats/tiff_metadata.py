@@ -15,6 +15,10 @@ from ...core.metadata import Axis
 
 SCREEN_DPI = (1, 72, 96, 150, 300)
 """What programs write when they know no size. Nor is anything coarser in inches a measurement."""
+MOST_BLENDED = 7
+"""The channels that ImageJ can show as a composite."""
+TIFFFILE_VERSION = "1.11a"
+"""The ImageJ that tifffile claims to be."""
 
 
 @dataclass
@@ -24,6 +28,8 @@ class TiffMetadata:
     channel_names: list[str] | None = None
     shows_channels: bool = False
     """Whether an axis of channels is surely that, even if it is the only one."""
+    may_show_channels: bool = False
+    """Whether it says so, but only as its writer does of any few images."""
     files: list[Path] = field(default_factory=list)
     """Of its OME set, whether or not they exist."""
 
@@ -64,9 +70,9 @@ def _of_imagej(file: Any) -> TiffMetadata:
     across, down = file.pages.first.resolution
 
     def unit(key: str, default: Any) -> str:
-        return codecs.decode(
-            str(fields.get(key, default)).encode("latin-1", "backslashreplace"), "unicode_escape"
-        )
+        """Scripts often escape the µ themselves, and tifffile then does so again."""
+        text = str(fields.get(key, default)).encode("latin-1", "backslashreplace")
+        return codecs.decode(text, "unicode_escape")
 
     length = unit("unit", {2: "inch", 3: "cm"}.get(file.pages.first.resolutionunit))
     steps = {"x": across and 1 / across, "y": down and 1 / down, "z": fields.get("spacing")}
@@ -82,7 +88,12 @@ def _of_imagej(file: Any) -> TiffMetadata:
     names = None
     if count > 1 and isinstance(labels, list) and len(set(labels)) == count:
         names = labels[:count] if labels == labels[:count] * (len(labels) // count) else None
-    return TiffMetadata(dimensions, names, fields.get("mode") in ("composite", "color"))
+    mode = fields.get("mode")
+    # Told nothing, tifffile calls any stack a composite.
+    is_default = (mode, fields.get("ImageJ")) == ("composite", TIFFFILE_VERSION)
+    if is_default and fields.keys().isdisjoint({"LUTs", "Ranges"}):
+        return TiffMetadata(dimensions, names, may_show_channels=1 < count <= MOST_BLENDED)
+    return TiffMetadata(dimensions, names, shows_channels=mode in ("composite", "color"))
 
 
 def _of_ome(file: Any, series: Any) -> TiffMetadata:

@@ -12,6 +12,7 @@ import tifffile
 
 from ...core.pixels import Pixels
 from ..stream import ATTRIBUTE, BlockStream
+from .tiff_metadata import MOST_BLENDED
 
 NOTES_TAG = 65_210
 """A private tag for our notes. Programs drop it when they save anew, so it is never stale."""
@@ -39,9 +40,9 @@ def write(path: Path, stream: BlockStream) -> None:
         "extratags": [(NOTES_TAG, "s", 0, notes, True)],
     }
     if is_ome:
-        options |= {"ome": True, "bigtiff": is_large, "metadata": _ome(stream, shape)}
+        options |= {"kind": "ome", "bigtiff": is_large, "metadata": _ome(stream, shape)}
     else:
-        options |= {"ome": False, "metadata": None, "description": _imagej(stream, shape)}
+        options |= {"kind": "generic", "description": _imagej(stream, shape)}
         options |= _resolution(stream.metadata.pixel_size, "NONE")
         if stream.metadata.channel_names and not is_rgb:
             labels = {"Labels": list(stream.metadata.channel_names) * count}
@@ -76,7 +77,7 @@ def _imagej(stream: BlockStream, shape: tuple[int, ...]) -> str:
     # ImageJ calls the images of a plain stack slices.
     if not stream.metadata.axes and shape[2] == 1:
         shape, fields["hyperstack"] = (1, shape[0], *shape[2:]), False
-    fields["mode"] = "composite" if 1 < shape[2] < 8 else None  # ImageJ blends up to seven
+    fields["mode"] = "composite" if 1 < shape[2] <= MOST_BLENDED else "grayscale"
     known = {name: value for name, value in fields.items() if value is not None}
     return tifffile.imagej_description(shape, "TZCYXS"[: len(shape)], **known)
 

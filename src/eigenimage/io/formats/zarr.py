@@ -135,7 +135,7 @@ class _Watched:
         grid = self._file_shape // chunks
         size = 16 * int(grid.prod())
         checksum = 4 * (len(codec.index_codecs) - 1)
-        at_end = codec.index_location.value == "end"
+        at_end = codec.index_location == "end"
         start = Path(file).stat().st_size - size - checksum if at_end else 0
         lengths = np.fromfile(file, "<i8", size // 8, offset=start)[1::2].reshape(grid)
         inside = -((np.multiply(place, self._file_shape) - self.shape) // chunks)
