@@ -20,7 +20,7 @@ def machine():
     names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
     blas = {f"{each['internal_api']} for {each.get('architecture')}" for each in threadpool_info()}
     cpu = names[0] if names else platform.processor()
-    return f"{cpu}, {os.cpu_count()} cores, {', '.join(blas)}"
+    return f"{cpu}, {os.process_cpu_count()} cores, {', '.join(blas)}"
 
 
 def duration(seconds):

@@ -149,7 +149,7 @@ def _sizes(texts: list[str] | None, option: str) -> list[int] | None:
     return sizes or None
 
 
-def _print(result: "Comparison", as_json: bool, with_curves: bool = False) -> None:
+def _print(result: Comparison, as_json: bool, with_curves: bool = False) -> None:
     if as_json:
         return print_json(result.as_dict())
     _print_rows(result.storage)
@@ -164,7 +164,7 @@ def _print(result: "Comparison", as_json: bool, with_curves: bool = False) -> No
     return None
 
 
-def _print_rows(table: "list[Storage] | list[Accuracy]") -> None:
+def _print_rows(table: list[Storage] | list[Accuracy]) -> None:
     rows = [row.as_row() for row in table]
     filled = {name for row in rows for name, value in row.items() if value is not None}
     if rows:

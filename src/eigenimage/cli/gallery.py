@@ -122,7 +122,7 @@ def labels(path: GalleryPath, as_json: Json = False) -> None:
     print_table(({"label": label, "images": count} for label, count in counts), as_json)
 
 
-def _changed(path: Path, change: Callable[["Gallery"], "Gallery"]) -> tuple["Gallery", "Gallery"]:
+def _changed(path: Path, change: Callable[[Gallery], Gallery]) -> tuple[Gallery, Gallery]:
     """The gallery before and after."""
     from ..recognition.storage import load_gallery, locked, save_gallery
 
@@ -157,7 +157,10 @@ def identify(
         tally = Counter[str]()
         if images.labels is not None:
             identified = map(
-                partial(_tallied, tally, gallery), _as_enrolled(images.labels, gallery), identified
+                partial(_tallied, tally, gallery),
+                _as_enrolled(images.labels, gallery),
+                identified,
+                strict=True,
             )
         if threshold is None and gallery.threshold is None:
             message(TOO_SMALL)
@@ -183,8 +186,8 @@ def _sum_up(tally: Counter[str]) -> None:
 
 
 def _tallied(
-    tally: Counter[str], gallery: "Gallery", label: Any, answer: "Identification"
-) -> "Identification":
+    tally: Counter[str], gallery: Gallery, label: Any, answer: Identification
+) -> Identification:
     if label in gallery.counts:
         tally[
             "unknown" if answer.label is None else "right" if answer.label == label else "wrong"
@@ -196,12 +199,12 @@ def _tallied(
     return answer
 
 
-def _record(probe: str, answer: "Identification") -> dict[str, Any]:
+def _record(probe: str, answer: Identification) -> dict[str, Any]:
     candidates = [candidate._asdict() for candidate in answer.candidates]
     return {"probe": probe, **answer._asdict(), "candidates": candidates}
 
 
-def _lines(probe: str, answer: "Identification") -> list[dict[str, Any]]:
+def _lines(probe: str, answer: Identification) -> list[dict[str, Any]]:
     label = "unknown" if answer.label is None else _shown(answer.label)
     return [
         {
@@ -219,7 +222,7 @@ def _shown(label: Any) -> str:
     return f'"{label}"' if str(label).strip('"') == "unknown" else str(label)
 
 
-def _as_enrolled(labels: Iterable[Any], gallery: "Gallery") -> list[Any]:
+def _as_enrolled(labels: Iterable[Any], gallery: Gallery) -> list[Any]:
     """Labels as this gallery spells them: a command line cannot tell the text 7 from the number."""
 
     def spelling(label: Any) -> str:
@@ -236,7 +239,7 @@ def _as_enrolled(labels: Iterable[Any], gallery: "Gallery") -> list[Any]:
     return [as_enrolled(spelling(label)) for label in labels]
 
 
-def _report(change: dict[str, Any], gallery: "Gallery", as_json: bool) -> None:
+def _report(change: dict[str, Any], gallery: Gallery, as_json: bool) -> None:
     from ..recognition.gallery import TOO_SMALL
 
     record = change | gallery.summary

@@ -55,14 +55,14 @@ def _describe_container(path: Path, quick: bool, read: Reader) -> dict[str, Any]
         }
 
 
-def _chunk_called(stack: "Stack", member: str) -> str:
+def _chunk_called(stack: Stack, member: str) -> str:
     if not member.isdecimal():
         return member
     start = int(member) * stack.source.chunk
     return f"chunk {member} (images {start} to {min(len(stack), start + stack.source.chunk) - 1})"
 
 
-def _describe_stack(stack: "Stack") -> dict[str, Any]:
+def _describe_stack(stack: Stack) -> dict[str, Any]:
     return {
         "kind": "stack",
         "images": len(stack),
@@ -77,12 +77,12 @@ def _describe_stack(stack: "Stack") -> dict[str, Any]:
     }
 
 
-def _axis_text(axis: "Axis") -> str:
+def _axis_text(axis: Axis) -> str:
     unit = "s" if axis.name == "t" else "µm"
     return f"{axis.name} {axis.size}" + (f" every {axis.step:.4g} {unit}" if axis.step else "")
 
 
-def _value_range(stack: "Stack") -> dict[str, Any]:
+def _value_range(stack: Stack) -> dict[str, Any]:
     from ..core.survey import summarise
 
     found = summarise(stack)

@@ -196,7 +196,7 @@ def show(
     )
 
 
-def _recipe(method: str, components: str | None, **options: Any) -> "Recipe":
+def _recipe(method: str, components: str | None, **options: Any) -> Recipe:
     from ..core.recipe import Recipe
 
     method = method.lower()

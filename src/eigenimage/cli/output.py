@@ -6,18 +6,17 @@ import re
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
-from itertools import islice
+from itertools import batched, islice
 from time import monotonic
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-T = TypeVar("T")
-Record = Mapping[str, Any]
+type Record = Mapping[str, Any]
 
 TABLE_BATCH = 4096
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -55,9 +54,9 @@ def print_table(
     rows: Iterable[Record], as_json: bool = False, formats: Mapping[str, str] | None = None
 ) -> None:
     """Many results, as they come: a line for each. `formats` gives a column's, such as ".2f"."""
-    rows, widths = iter(rows), dict[str, int]()
+    widths: dict[str, int] = {}
     is_first = True
-    while batch := list(islice(rows, TABLE_BATCH)):
+    for batch in batched(rows, TABLE_BATCH, strict=False):
         if as_json:
             entries = json.dumps(_plain(batch), indent=2)[1:-2]
             print("[" if is_first else ",", entries, sep="", end="")
@@ -71,7 +70,7 @@ def print_table(
 
 
 def _column(
-    name: str, rows: list[Record], widths: dict[str, int], formats: Mapping[str, str]
+    name: str, rows: Sequence[Record], widths: dict[str, int], formats: Mapping[str, str]
 ) -> list[str]:
     """Its heading and cells, no narrower than it was in the rows before."""
     values = [_plain(row[name], keep_infinite=True) for row in rows]
@@ -112,7 +111,7 @@ def _plain(value: Any, keep_infinite: bool = False) -> Any:
     return value if isinstance(value, str | int | float | None) else str(value)
 
 
-def progress_bar(steps: Iterable[T], total: int) -> Iterator[T]:
+def progress_bar[T](steps: Iterable[T], total: int) -> Iterator[T]:
     """Show a bar on standard error once the steps have taken a noticeable time."""
     steps, start = iter(steps), monotonic()
     for done, step in enumerate(steps, start=1):
@@ -129,7 +128,7 @@ def spinner() -> AbstractContextManager[object]:
 
 
 @cache
-def _console() -> "Console":
+def _console() -> Console:
     from rich.console import Console
 
     return Console(stderr=True)

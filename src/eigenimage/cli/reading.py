@@ -66,7 +66,7 @@ class Reader:
         bool, _option("--sparse", None, "Read absent Zarr or HDF5 chunks as blank.")
     ] = False
 
-    def __call__(self, paths: list[Path], remembered: "Preparation | None" = None) -> "Stack":
+    def __call__(self, paths: list[Path], remembered: Preparation | None = None) -> Stack:
         """Open a stack, prepared as a model or gallery remembers unless the options differ."""
         from ..files import read_stack
 
@@ -88,7 +88,7 @@ class Reader:
             sparse=self.sparse,
         )
 
-    def for_another_stack(self, paths: list[Path]) -> "Stack":
+    def for_another_stack(self, paths: list[Path]) -> Stack:
         """Open a second stack alike, but for the options that pick out the first one's images."""
         return replace(self, labels=None, label_level=None, label_pattern=None, frames=None)(paths)
 
@@ -120,7 +120,7 @@ def frame_range(text: str | None) -> slice | None:
 
 
 @contextmanager
-def placed(stack: "Stack", scheduler: str | None, device: str | None = None) -> Iterator["Stack"]:
+def placed(stack: Stack, scheduler: str | None, device: str | None = None) -> Iterator[Stack]:
     """The stack with the executor that the user wants: threads, a device or a cluster."""
     if scheduler is None:
         from ..core.conversion import on_device
@@ -150,6 +150,6 @@ def _size(text: str | None, option: str) -> tuple[int, int] | None:
     return int(match[1]), int(match[2])
 
 
-def shown_names(stack: "Stack") -> list[str]:
+def shown_names(stack: Stack) -> list[str]:
     """Each image's name, or else its number."""
     return list(stack.names or map("#{}".format, range(len(stack))))

@@ -45,7 +45,7 @@ class Correction:
         return counts + struct.pack("<d", self.unit) + encode_signed(self.amounts)
 
     @classmethod
-    def read(cls, cursor: Cursor, shape: Shape) -> "Correction":
+    def read(cls, cursor: Cursor, shape: Shape) -> Correction:
         *cell, is_dim, seed = (cursor.count() for _ in range(5))
         (unit,) = struct.unpack("<d", cursor.take(8))
         if not (min(cell) and 0 < unit <= LARGEST_NUMBER):

@@ -3,7 +3,6 @@
 import math
 import zlib
 from collections.abc import Callable, Iterable
-from typing import TypeVar
 
 import numpy as np
 
@@ -16,8 +15,6 @@ from .loops.sums import pick_errors
 from .regions import Excess, Family, Regions
 from .scheme import Constraints, Scheme
 from .transform import Numbers, peak
-
-F = TypeVar("F", bound=Family)
 
 SPREADING_ROUNDS, FIXING_ROUNDS = 3, 40
 """The most rounds of each remedy. A band that is still off after them is stored without loss."""
@@ -43,7 +40,7 @@ def bounding_step(max_error: float, scheme: Scheme) -> float:
     return 2 * max(0, max_error - rounding - float(kind.smallest_subnormal))
 
 
-def _settle(
+def _settle[F: Family](
     regions: Regions, families: list[F], remedy: Callable[[F, Excess], None], rounds: int
 ) -> bool:
     """Correct one family after another, until none is off."""

@@ -13,7 +13,7 @@ from ..core.missing import Gapped, find_gaps
 from ..core.stack import Stack
 from .transform import Numbers
 
-Fences = tuple[float, float]
+type Fences = tuple[float, float]
 NO_FENCES = -math.inf, math.inf
 FAR = 4
 """Times the span of the rest. The brightest pixels of real recordings lie up to 1.5 beyond it."""

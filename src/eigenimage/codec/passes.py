@@ -25,7 +25,7 @@ BAND_VALUES = 2**20
 """What one thread codes at once. In float64, its few copies take some tens of megabytes."""
 WAVE_STARTS = 0, 0.15, 0.45, 0.75, 0.9
 """The shares of the stack after which the step is chosen anew."""
-StepChooser = Callable[["Tally", slice], float]
+type StepChooser = Callable[[Tally, slice], float]
 """From the tally so far, the step for some images."""
 
 
@@ -45,7 +45,7 @@ class Tally:
     outliers: int = 0
     correction_bytes: int = 0
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: Tally) -> None:
         for name in vars(self).keys() - {"largest_error", "worst"}:
             setattr(self, name, getattr(self, name) + getattr(other, name))
         self.largest_error = max(self.largest_error, other.largest_error)
@@ -113,9 +113,7 @@ class Pass:
         """What all chunks need: the transform and the mean image."""
         return header.pack_transform(self.scheme.transform) + b"".join(self._means)
 
-    def encode(
-        self, survey: Survey, choose_step: StepChooser | None
-    ) -> Generator[bytes, None, None]:
+    def encode(self, survey: Survey, choose_step: StepChooser | None) -> Generator[bytes]:
         """Each chunk's bytes, counted in `tally`."""
         # Large chunks go one at a time, and their bands get the threads.
         threads = THREADS if len(self.layout.bands) < THREADS else 1

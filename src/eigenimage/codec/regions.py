@@ -44,10 +44,10 @@ class Family(Protocol):
     def by_pixel(self, values: Numbers, shape: Shape) -> Numbers:
         """From a value for each cell, one for each pixel of a band."""
 
-    def sums(self, regions: "Regions") -> Numbers:
+    def sums(self, regions: Regions) -> Numbers:
         """The ERROR, TOTAL and COUNT of each cell."""
 
-    def mean_noise(self, regions: "Regions") -> Numbers:
+    def mean_noise(self, regions: Regions) -> Numbers:
         """The variance of a pixel in each cell, in squared steps."""
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from .transform import Numbers, Transform
 
-Curve = tuple[tuple[float, ...], ...]
+type Curve = tuple[tuple[float, ...], ...]
 
 STEEPEST = 30
 """A curve's last slope over its first. Darker, quieter pixels are fixed one by one."""

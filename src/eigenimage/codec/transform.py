@@ -21,9 +21,9 @@ LONGEST_SIDE = 16
 """Of a tile, as the format limits it."""
 ROWS, COLUMNS, CHANNELS = 1, 2, 3
 
-Numbers = NDArray[Any]
-Shape = tuple[int, ...]
-Product = Callable[[Numbers, int, Numbers], Numbers]
+type Numbers = NDArray[Any]
+type Shape = tuple[int, ...]
+type Product = Callable[[Numbers, int, Numbers], Numbers]
 
 
 @dataclass(frozen=True, eq=False)

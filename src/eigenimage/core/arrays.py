@@ -2,12 +2,12 @@
 
 import os
 import sys
-from typing import Any, Protocol, Self, TypeAlias, TypeVar, cast
+from typing import Any, Protocol, Self, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
+type Floats = NDArray[np.float64]
 
 
 class Shaped(Protocol):
@@ -36,16 +36,13 @@ class Array(Shaped, Protocol):
     def __matmul__(self, other: Any, /) -> Self: ...
 
 
-A = TypeVar("A", bound=Array)
-
-
 class Namespace(Protocol):
     """The Array API's functions. Those that keep an array's library say so."""
 
-    def reshape(self, array: A, shape: tuple[int, ...], /) -> A: ...
-    def permute_dims(self, array: A, axes: tuple[int, ...], /) -> A: ...
-    def sum(self, array: A, /, **options: Any) -> A: ...
-    def astype(self, array: A, dtype: Any, /, copy: bool = True) -> A: ...
+    def reshape[A: Array](self, array: A, shape: tuple[int, ...], /) -> A: ...
+    def permute_dims[A: Array](self, array: A, axes: tuple[int, ...], /) -> A: ...
+    def sum[A: Array](self, array: A, /, **options: Any) -> A: ...
+    def astype[A: Array](self, array: A, dtype: Any, /, copy: bool = True) -> A: ...
     def asarray(self, values: Any, /, **options: Any) -> Array: ...
     def __getattr__(self, name: str) -> Any: ...
 
@@ -79,7 +76,7 @@ def to_host(array: Any) -> NDArray[Any]:
     return np.require(np.from_dlpack(array, device="cpu"), requirements="W")  # callers add in place
 
 
-def cast_like(values: Array, other: A) -> A:
+def cast_like[A: Array](values: Array, other: A) -> A:
     """The values in the library, on the device and in the dtype of `other`."""
     if not is_device_array(other):
         return cast(A, np.asarray(to_host(values), dtype=other.dtype))
@@ -124,7 +121,7 @@ def float_dtype(array: Shaped) -> np.dtype[Any]:
     return np.dtype(np.float32 if exact else np.float64)
 
 
-def centred(block: A, origin: Array, dtype: DTypeLike | None = None) -> A:
+def centred[A: Array](block: A, origin: Array, dtype: DTypeLike | None = None) -> A:
     """`block − origin` as a new contiguous array, by default in the block's `float_dtype`."""
     xp = namespace(block)
     floats = getattr(xp, np.dtype(dtype or float_dtype(block)).name)
@@ -141,7 +138,7 @@ def centred(block: A, origin: Array, dtype: DTypeLike | None = None) -> A:
     return values
 
 
-def matmul(left: A, right: Array) -> A:
+def matmul[A: Array](left: A, right: Array) -> A:
     """left @ right in the precision of their dtype, whatever the user lets a GPU round away."""
     if _is_torch(left):
         from .torch_precision import full_precision

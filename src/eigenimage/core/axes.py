@@ -13,7 +13,7 @@ from .sizes import MOST_CHANNELS, size_text
 from .sources import Source
 from .stack import Stack
 
-Shape = tuple[int, ...]
+type Shape = tuple[int, ...]
 
 LARGEST_CHUNK = 2**24
 """In bytes. A file's own chunks are honoured up to this size."""
@@ -61,9 +61,7 @@ class Dimension(NamedTuple):
     origin: float | None = None
 
     @classmethod
-    def of(
-        cls, label: object, step: Any = None, origin: Any = None, unit: Any = "µm"
-    ) -> "Dimension":
+    def of(cls, label: object, step: Any = None, origin: Any = None, unit: Any = "µm") -> Dimension:
         """From a file's own words. In a unit that is not known, step and origin mean nothing."""
         name = next((n for n, words in _NAMES.items() if str(label).lower() in words.split()), "n")
         scale = _SCALES.get(str(unit).strip().lower())

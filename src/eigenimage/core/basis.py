@@ -84,7 +84,7 @@ class Basis:
     modes: tuple[Eigenpairs | None, ...] = (None, None)
     """Of L and R, or in MPCA of each axis. None leaves an axis as it is."""
     fold: Fold = NO_FOLD
-    second: "Basis | None" = None
+    second: Basis | None = None
     """A second stage, which takes the coefficient matrices as its images."""
     explained_ratio: float = math.nan
     """The share of `energy` that is kept: 1 − residual / total."""
@@ -189,21 +189,21 @@ class Basis:
             "so it may keep less variance than these ranks allow."
         )
 
-    def with_mode(self, index: int, mode: Eigenpairs | None) -> "Basis":
+    def with_mode(self, index: int, mode: Eigenpairs | None) -> Basis:
         """With the directions of one axis replaced."""
         return self.with_modes([*self.modes[:index], mode, *self.modes[index + 1 :]])
 
-    def with_modes(self, modes: Sequence[Eigenpairs | None]) -> "Basis":
+    def with_modes(self, modes: Sequence[Eigenpairs | None]) -> Basis:
         """With other directions, of which the variances are not yet known."""
         unknown: dict[str, Any] = {"explained_ratio": math.nan, "variances": None, "whiten": False}
         return replace(self, modes=tuple(modes), second=None, **unknown)
 
-    def truncated(self, *ranks: int) -> "Basis":
+    def truncated(self, *ranks: int) -> Basis:
         """The leading directions only: a rank for each axis, or one for all."""
         pairs = zip(self.modes, ranks * len(self.modes), strict=False)
         return self.with_modes([mode and mode.first(rank) for mode, rank in pairs])
 
-    def without_history(self) -> "Basis":
+    def without_history(self) -> Basis:
         return replace(self, history=None)
 
     def checked(self, images: Any) -> Stack:
@@ -275,10 +275,10 @@ class Basis:
         return patterns
 
     @cached_property
-    def _linear_part(self) -> "Basis":
+    def _linear_part(self) -> Basis:
         return self._about_zero(self.channels)
 
-    def _about_zero(self, channels: tuple[int, ...] = ()) -> "Basis":
+    def _about_zero(self, channels: tuple[int, ...] = ()) -> Basis:
         """With no mean, so that restoring is the transpose of projecting."""
         second = self.second and self.second._about_zero(channels)
         shape = self.mean.shape if self.fold.joins_channels else (*self.mean.shape[:2], *channels)
@@ -334,7 +334,7 @@ class Basis:
         moments = self.history and self.history.moments
         return state | {"history": moments and History(moments)}
 
-    def __deepcopy__(self, memo: object) -> "Basis":
+    def __deepcopy__(self, memo: object) -> Basis:
         return self  # it never changes, and a copy must go on learning as the original does
 
     def _map(self, step: Step, stack: Stack, shape: tuple[int, ...], lazy: bool) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -21,8 +21,7 @@ from .sources import Derived, Indexed, Mapped, Repeated, Run, Source
 from .stack import Stack
 from .threads import blas_threads_for, thread_count
 
-T = TypeVar("T")
-Terms: TypeAlias = Sequence[Array]
+type Terms = Sequence[Array]
 
 
 def blocks_of(stack: Stack, pixels: int = 0) -> list[slice]:
@@ -30,14 +29,14 @@ def blocks_of(stack: Stack, pixels: int = 0) -> list[slice]:
     return stack.source.blocks(stack.source.block_size(max(pixels, stack.executor.block_pixels)))
 
 
-def stream_blocks(
+def stream_blocks[T](
     function: Callable[[Array], T], stack: Stack
 ) -> AbstractContextManager[Iterator[T]]:
     """`function` of each block, in order, computed a little ahead of its reader."""
     return stack.executor.map(partial(_of_block, function), stack.source, blocks_of(stack))
 
 
-def map_blocks(function: Callable[[Array], T], stack: Stack) -> list[T]:
+def map_blocks[T](function: Callable[[Array], T], stack: Stack) -> list[T]:
     with stream_blocks(function, stack) as results:
         return list(results)
 
@@ -200,10 +199,10 @@ def _complete_terms(
 
 
 def _add(left: Terms, right: Terms) -> Terms:
-    return list(map(operator.iadd, left, right))
+    return list(map(operator.iadd, left, right, strict=True))
 
 
-def _of_block(function: Callable[[Array], T], source: Source, span: slice) -> T:
+def _of_block[T](function: Callable[[Array], T], source: Source, span: slice) -> T:
     return function(source.read(span))
 
 

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager, suppress
 from copy import copy, deepcopy
 from functools import partial, reduce
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
+from typing import Any, NamedTuple, cast
 from uuid import uuid4
 
 import numpy as np
@@ -22,8 +22,7 @@ from .sizes import spans
 from .sources import Derived, Source
 from .threads import MOST_THREADS, as_worker, single_blas_thread
 
-T = TypeVar("T")
-Key: TypeAlias = tuple[str, int]
+type Key = tuple[str, int]
 """The name of a Dask array, and the number of one of its chunks."""
 
 FAN_IN = 8
@@ -75,13 +74,13 @@ class Cluster(Executor):
     precedence = 1
 
     @contextmanager
-    def map(
+    def map[T](
         self, task: Task[T], source: Source, spans: list[slice], most: int = MOST_THREADS
     ) -> Iterator[Iterator[T]]:
         with single_blas_thread(), closing(_in_waves(task, source, spans)) as results:
             yield tracked(results, len(spans))
 
-    def sum(
+    def sum[T](
         self, task: Task[T], add: Callable[[T, T], T], source: Source, spans: list[slice], most: int
     ) -> T:
         """Over a tree, so that no worker holds more than a few results."""
@@ -117,7 +116,7 @@ class Cluster(Executor):
         return THREADS
 
 
-def _in_waves(task: Task[T], source: Source, wanted: list[slice]) -> Generator[T, None, None]:
+def _in_waves[T](task: Task[T], source: Source, wanted: list[slice]) -> Generator[T]:
     """Keep the workers a wave ahead of the reader. A chunk that two waves need is kept for both."""
     work = _shared(partial(_work, task, list, _bare(source)))
     recipes = _chunks(source)
@@ -197,11 +196,11 @@ def _call(work: Any, batch: Batch, chunks: dict[Key, Any]) -> Any:
     return delayed(partial(_on_worker, batch))(work, *(chunks[key] for key in batch.keys))
 
 
-def _on_worker(batch: Batch, work: Callable[..., T], *chunks: NDArray[Any]) -> T:
+def _on_worker[T](batch: Batch, work: Callable[..., T], *chunks: NDArray[Any]) -> T:
     return as_worker(work, batch.spans, dict(zip(batch.keys, chunks, strict=True)))
 
 
-def _work(
+def _work[T](
     task: Task[T],
     finish: Callable[[Iterator[T]], Any],
     source: Source,
@@ -211,7 +210,7 @@ def _work(
     return finish(map(partial(task, _bare(source, handed)), wanted))
 
 
-def _merge(add: Callable[[T, T], T], terms: list[T]) -> T:
+def _merge[T](add: Callable[[T, T], T], terms: list[T]) -> T:
     return reduce(add, terms[1:], deepcopy(terms[0]))  # Dask may use its results again
 
 

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import pairwise
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,10 +20,9 @@ from .sizes import BLOCK_PIXELS, DEVICE_PIXELS, THREAD_BUDGET, spans
 from .sources import Source
 from .threads import MOST_THREADS, stream_threads, thread_count
 
-T = TypeVar("T")
-Task: TypeAlias = Callable[[Source, slice], T]
+type Task[T] = Callable[[Source, slice], T]
 """Work on some images of a source. It may be sent to another process."""
-Positions: TypeAlias = NDArray[np.intp]
+type Positions = NDArray[np.intp]
 
 TASK_BYTES = 2**23
 """Of a new array. Threads that fill shorter stretches keep clearing the same huge pages twice."""
@@ -37,12 +36,12 @@ class Executor(ABC):
     """Of two stacks that are read side by side, the executor with more serves both."""
 
     @abstractmethod
-    def map(
+    def map[T](
         self, task: Task[T], source: Source, spans: list[slice], most: int = MOST_THREADS
     ) -> AbstractContextManager[Iterator[T]]:
         """The result for each span, in order. A process works on at most `most` at once."""
 
-    def sum(
+    def sum[T](
         self, task: Task[T], add: Callable[[T, T], T], source: Source, spans: list[slice], most: int
     ) -> T:
         """The results added up. `add` may change its first argument."""
@@ -70,12 +69,12 @@ class Executor(ABC):
         return self.load(source) if lazy is None else lazy
 
     @property
-    def on_host(self) -> "Executor":
+    def on_host(self) -> Executor:
         """Who takes over for work that needs NumPy's arrays."""
         return self
 
     @property
-    def in_process(self) -> "Executor":
+    def in_process(self) -> Executor:
         """Who takes over once the images are loaded."""
         return self
 
@@ -92,7 +91,7 @@ class Executor(ABC):
 
 class Threads(Executor):
     @contextmanager
-    def map(
+    def map[T](
         self, task: Task[T], source: Source, spans: list[slice], most: int = MOST_THREADS
     ) -> Iterator[Iterator[T]]:
         if not source.is_resident and spans:
@@ -128,7 +127,7 @@ class Device(Executor):
     block_pixels: int = DEVICE_PIXELS
 
     @contextmanager
-    def map(
+    def map[T](
         self, task: Task[T], source: Source, spans: list[slice], most: int = MOST_THREADS
     ) -> Iterator[Iterator[T]]:
         yield tracked(map(partial(task, source), spans), len(spans))

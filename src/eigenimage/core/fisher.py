@@ -43,7 +43,7 @@ class _Scatters(NamedTuple):
     to_pixels: Callable[[Floats], Floats]
 
     @classmethod
-    def of(cls, stack: Stack, fold: Fold, labels: Labelling) -> "_Scatters":
+    def of(cls, stack: Stack, fold: Fold, labels: Labelling) -> _Scatters:
         if len(stack) < math.prod(stack.shape[1:]):
             lines = CentredLines(load(complete(stack)), fold)
             total = lines.gram()

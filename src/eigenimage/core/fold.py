@@ -4,27 +4,27 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import TypeAlias, cast
+from typing import cast
 
 import numpy as np
 
-from .arrays import A, Floats, matmul, namespace
+from .arrays import Array, Floats, matmul, namespace
 
-Sides: TypeAlias = Sequence[Floats | None]
+type Sides = Sequence[Floats | None]
 """L and R. None is the identity."""
 
 LEAST_PRODUCT = 2**15
 """In multiplications. On a batch of smaller ones, threads mostly wait for OpenBLAS's lock."""
 
 
-def to_planes(images: A) -> A:
+def to_planes[A: Array](images: A) -> A:
     """View (n, h, w) or (n, h, w, c) as (n, c, h, w): a matrix for each channel."""
     if images.ndim == 3:
         return images[:, None, ...]
     return namespace(images).permute_dims(images, (0, 3, 1, 2))
 
 
-def from_planes(planes: A, colour: bool) -> A:
+def from_planes[A: Array](planes: A, colour: bool) -> A:
     return namespace(planes).permute_dims(planes, (0, 2, 3, 1)) if colour else planes[:, 0, ...]
 
 
@@ -43,7 +43,7 @@ class Fold:
         if isinstance(self.r, bool) or not isinstance(self.r, Integral) or self.r < 1:
             raise ValueError(f"r must be a whole number, at least 1, got {self.r!r}.")
 
-    def oriented(self, matrices: A) -> A:
+    def oriented[A: Array](self, matrices: A) -> A:
         """The matrices with the lines that are joined as their rows."""
         return matrices if self.direction == "rows" else matrices.mT
 
@@ -60,7 +60,7 @@ class Fold:
         count, length = self.lines(h, w)
         return count * length > h * w
 
-    def apply(self, planes: A) -> A:
+    def apply[A: Array](self, planes: A) -> A:
         if self.r == 1:
             return planes
         xp = namespace(planes)
@@ -71,7 +71,7 @@ class Fold:
             lines = xp.concat([lines, zeros], axis=-2)
         return self.oriented(xp.reshape(lines, (*batch, -1, self.r * length)))
 
-    def undo(self, folded: A, h: int, w: int) -> A:
+    def undo[A: Array](self, folded: A, h: int, w: int) -> A:
         if self.r == 1:
             return folded
         lines = self.oriented(folded)
@@ -83,7 +83,7 @@ class Fold:
 NO_FOLD = Fold()
 
 
-def mode_product(tensor: A, matrix: A, axis: int) -> A:
+def mode_product[A: Array](tensor: A, matrix: A, axis: int) -> A:
     """Multiply each line along `axis` by a matrix shaped (its length, its new length)."""
     xp, shape = namespace(tensor), tuple(tensor.shape)
     after = math.prod(shape[axis + 1 :])
@@ -98,7 +98,7 @@ def mode_product(tensor: A, matrix: A, axis: int) -> A:
     return xp.reshape(product, (*shape[:axis], matrix.shape[1], *shape[axis + 1 :]))
 
 
-def unfolded(tensor: A, axis: int) -> A:
+def unfolded[A: Array](tensor: A, axis: int) -> A:
     """The matrix whose columns are all the lines along `axis`."""
     xp, length = namespace(tensor), tensor.shape[axis]
     others = [other for other in range(tensor.ndim) if other != axis]

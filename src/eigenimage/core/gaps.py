@@ -1,6 +1,6 @@
 """Missing pixels in a block of images: which they are, and a smooth guess at their values."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from .arrays import Array, Floats, in_float64, is_device_array, namespace, numpy_dtype, to_host
 from .pixels import Pixels
 
-Gaps: TypeAlias = NDArray[np.bool_]
+type Gaps = NDArray[np.bool_]
 """True where a pixel is missing."""
 
 DETECTOR_GAP = 2.0**32

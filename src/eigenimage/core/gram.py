@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from .fold import LEAST_PRODUCT, unfolded
 from .pixels import Pixels
 from .sizes import CACHE_PIXELS, images_in, spans
 
-Side: TypeAlias = Literal["columns", "rows"]
+type Side = Literal["columns", "rows"]
 BOTH_SIDES: tuple[Side, ...] = ("columns", "rows")
 
 MIDPOINT = 128

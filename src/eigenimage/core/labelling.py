@@ -20,7 +20,7 @@ class Labelling(NamedTuple):
     """The images of each label."""
 
     @classmethod
-    def of(cls, stack: Stack) -> "Labelling":
+    def of(cls, stack: Stack) -> Labelling:
         if stack.labels is None:
             raise ValueError(
                 "This method learns from labels. Give them (--labels), "

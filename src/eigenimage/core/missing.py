@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeAlias, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -14,7 +14,7 @@ from .pixels import Pixels, to_dtype
 from .sources import Derived, Source
 from .stack import Stack
 
-Filler: TypeAlias = Callable[[Pixels, Gaps], Pixels]
+type Filler = Callable[[Pixels, Gaps], Pixels]
 """Gives a block with values in its gaps."""
 
 

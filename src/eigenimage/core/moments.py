@@ -39,7 +39,7 @@ class Moments:
         """Σ ‖A‖², the trace of either scatter."""
         return max(0.0, float(np.trace(next(iter(self.scatters.values())))))
 
-    def __add__(self, other: "Moments") -> "Moments":
+    def __add__(self, other: Moments) -> Moments:
         """The moments of both stacks together (Chan, Golub and LeVeque's update)."""
         if (self.fold, self.scatters.keys()) != (other.fold, other.scatters.keys()):
             raise ValueError("r and direction cannot change between batches. Fit again instead.")

@@ -1,11 +1,11 @@
 """Computed values back as pixels."""
 
-from typing import Any, TypeAlias, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-Pixels: TypeAlias = NDArray[Any]
+type Pixels = NDArray[Any]
 
 
 def to_dtype(values: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:

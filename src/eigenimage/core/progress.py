@@ -2,9 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 tracker: ContextVar[Callable[[Iterable[Any], int], Iterable[Any]] | None] = ContextVar(
     "tracker", default=None
@@ -12,6 +10,6 @@ tracker: ContextVar[Callable[[Iterable[Any], int], Iterable[Any]] | None] = Cont
 """Set by whoever wants to watch: takes the steps and their number, and yields the steps."""
 
 
-def tracked(steps: Iterable[T], total: int) -> Iterator[T]:
+def tracked[T](steps: Iterable[T], total: int) -> Iterator[T]:
     track = tracker.get()
     return iter(track(steps, total) if track else steps)

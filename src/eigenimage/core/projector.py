@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -106,7 +106,7 @@ class Projector:
         return planes
 
 
-Step: TypeAlias = Callable[[Projector, Array, Pixels | None], Array]
+type Step = Callable[[Projector, Array, Pixels | None], Array]
 
 
 class ModeProducts(NamedTuple):

@@ -64,7 +64,7 @@ def psnr(images: Any, approximation: Any, data_range: float | None = None) -> fl
     return error.psnr(data_range or fixed_range(images.dtype))
 
 
-def _error(names: Sequence[str] | None, pairs: Source, span: slice) -> "Distortion":
+def _error(names: Sequence[str] | None, pairs: Source, span: slice) -> Distortion:
     images, approximation = (each.read(span) for each in pairs.inputs)
     with np.errstate(invalid="ignore"):
         error = Distortion.between(images, approximation)
@@ -103,7 +103,7 @@ class Distortion:
     high: float = -math.inf
 
     @classmethod
-    def between(cls, images: Array, approximation: Array, gaps: Gaps | None = None) -> "Distortion":
+    def between(cls, images: Array, approximation: Array, gaps: Gaps | None = None) -> Distortion:
         if gaps is not None:
             valid = to_host(images)[~gaps], to_host(approximation)[~gaps]
             return cls.between(*valid) if valid[0].size else cls()
@@ -118,7 +118,7 @@ class Distortion:
         low, high = (float(end(values)) for end in (namespace(values).min, namespace(values).max))
         return cls(math.prod(images.shape), squared, low, high)
 
-    def __add__(self, other: "Distortion") -> "Distortion":
+    def __add__(self, other: Distortion) -> Distortion:
         low, high = min(self.low, other.low), max(self.high, other.high)
         return Distortion(self.pixels + other.pixels, self.squared + other.squared, low, high)
 

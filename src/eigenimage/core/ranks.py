@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from functools import reduce
 from numbers import Integral, Real
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from .spectrum import Eigenpairs, rank_of
 from .stack import Stack
 from .variance import explained_ratio, squared_coefficients, with_ratio, with_squares
 
-Components: TypeAlias = int | float | str | tuple[int, ...] | None
+type Components = int | float | str | tuple[int, ...] | None
 """Explicit ranks, a share of the total variance, "auto", or None for all."""
 NEAR_SURE = 1.1
 """A large stack's fewest ranks are sought up to this many times those that are sure to be enough.
@@ -29,8 +29,8 @@ class Above:
     eigenvalue: float
 
 
-Ranks: TypeAlias = tuple[int, ...]
-Rule: TypeAlias = int | float | Above | None
+type Ranks = tuple[int, ...]
+type Rule = int | float | Above | None
 """How many directions one decomposition keeps."""
 
 

@@ -22,7 +22,7 @@ class Source:
     """Fewer, if reading takes much memory."""
     is_resident = False
     """Whether the images are in memory, so that reading may give views of them."""
-    inputs: tuple["Source", ...] = ()
+    inputs: tuple[Source, ...] = ()
 
     def __init__(self, shape: tuple[int, ...], dtype: DTypeLike) -> None:
         self.shape = tuple(map(int, shape))

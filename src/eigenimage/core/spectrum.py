@@ -24,7 +24,7 @@ class Eigenpairs(NamedTuple):
     vectors: Floats
     """(size, k)"""
 
-    def first(self, count: int) -> "Eigenpairs":
+    def first(self, count: int) -> Eigenpairs:
         return Eigenpairs(self.values[:count].copy(), self.vectors[:, :count].copy())
 
     @property

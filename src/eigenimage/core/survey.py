@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,7 @@ from .sizes import spans
 from .sources import Source
 from .stack import Stack
 
-Window: TypeAlias = tuple[slice, slice]
+type Window = tuple[slice, slice]
 """Rows and columns."""
 
 READERS = 2

@@ -10,14 +10,11 @@ from contextlib import AbstractContextManager, closing, contextmanager, nullcont
 from contextvars import copy_context
 from functools import cache, partial
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
 from .progress import tracker
-
-T = TypeVar("T")
-U = TypeVar("U")
 
 MOST_THREADS = 16
 """Beyond this the interpreter lock, not the arithmetic, sets the pace."""
@@ -29,7 +26,7 @@ class ProcessLock:
     def __init__(self) -> None:
         self._locks: dict[int, threading.RLock] = {}
 
-    def __reduce__(self) -> tuple[type["ProcessLock"], tuple[()]]:
+    def __reduce__(self) -> tuple[type[ProcessLock], tuple[()]]:
         return ProcessLock, ()
 
     def __enter__(self) -> None:
@@ -68,7 +65,9 @@ def single_blas_thread(most: int = MOST_THREADS) -> Iterator[int]:
             raised = [(library, count) for library, count in counts if count > 1]
             for library, _ in raised:
                 library.set_num_threads(1)
-        available = before or min((count for _, count in counts), default=0) or os.cpu_count() or 1
+        available = (
+            before or min((count for _, count in counts), default=0) or os.process_cpu_count() or 1
+        )
         _this_thread.allowed = min(most, available)
         yield _this_thread.allowed
     finally:
@@ -92,7 +91,7 @@ def blas_threads_for(size: int) -> AbstractContextManager[object]:
     return single_blas_thread() if size < 10**6 else nullcontext()
 
 
-def as_worker(function: Callable[..., U], *arguments: Any) -> U:
+def as_worker[U](function: Callable[..., U], *arguments: Any) -> U:
     """Call as one of many workers, which starts no threads and shows no progress of its own."""
     settings = copy_context()
     settings.run(tracker.set, None)
@@ -100,7 +99,7 @@ def as_worker(function: Callable[..., U], *arguments: Any) -> U:
         return settings.run(function, *arguments)
 
 
-def map_threads(
+def map_threads[T, U](
     function: Callable[[T], U], items: Iterable[T], most: int = MOST_THREADS
 ) -> list[U]:
     """`function(item)` for each item, on at most `most` threads."""
@@ -110,7 +109,7 @@ def map_threads(
 
 
 @contextmanager
-def stream_threads(
+def stream_threads[T, U](
     function: Callable[[T], U], items: Iterable[T], most: int = MOST_THREADS, ahead: int = 0
 ) -> Iterator[Iterator[U]]:
     """The results in order, from threads that run `ahead` items ahead, or just enough to be busy.
@@ -127,9 +126,9 @@ def stream_threads(
             yield results
 
 
-def _in_order(
+def _in_order[T, U](
     function: Callable[[T], U], items: list[T], threads: int, ahead: int
-) -> Generator[U, None, None]:
+) -> Generator[U]:
     """The reader is one of the threads: rather than wait, it takes on what has not been begun."""
     if threads == 1:
         yield from map(function, items)
@@ -154,7 +153,7 @@ def _in_order(
         wait([future for future in futures.values() if not future.cancel()])
 
 
-def _run(future: Future[U], function: Callable[[T], U], item: T) -> Future[U]:
+def _run[U, T](future: Future[U], function: Callable[[T], U], item: T) -> Future[U]:
     """An error waits its turn too, so that it is always the first bad item that is reported."""
     if future.set_running_or_notify_cancel():
         try:

@@ -112,7 +112,7 @@ class Tiles:
     """What one is worth, in tiles that do not overlap."""
 
     @classmethod
-    def cut(cls, side: int, versions: list[Floats], brightness: Floats, live: Mask) -> "Tiles":
+    def cut(cls, side: int, versions: list[Floats], brightness: Floats, live: Mask) -> Tiles:
         """From volumes shaped (runs, frames, h, w)."""
         tiling = Tiling.within(brightness.shape, side=side)
         disjoint = brightness.size / tiling.size
@@ -128,7 +128,7 @@ class Tiles:
     def is_flat(self) -> Mask:
         return np.asarray((self.versions[0] == self.versions[0][:, :1]).all(axis=1))
 
-    def varying(self) -> "Tiles":
+    def varying(self) -> Tiles:
         kept = ~self.is_flat
         versions = [version[kept] for version in self.versions]
         return Tiles(self.tiling, versions, self.brightness[kept], self.independence)

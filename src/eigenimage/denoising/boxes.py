@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from itertools import product
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..core.sizes import spans
 
-Place: TypeAlias = tuple[slice, slice]
+type Place = tuple[slice, slice]
 """Rows and columns."""
 
 WIDEST = 256

@@ -34,7 +34,7 @@ class Choices:
     scales: int = 0
 
     @classmethod
-    def of(cls, plan: Plan | None, unit: float) -> "Choices":
+    def of(cls, plan: Plan | None, unit: float) -> Choices:
         if plan is None:
             return cls()
         noise = plan.noise

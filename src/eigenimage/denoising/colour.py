@@ -20,7 +20,7 @@ class Colours:
     """(channels, components): a photograph's principal colours, or else each channel alone."""
 
     @classmethod
-    def of(cls, sample: NDArray[Any], mean: Floats, is_rgb: bool) -> "Colours":
+    def of(cls, sample: NDArray[Any], mean: Floats, is_rgb: bool) -> Colours:
         pixels = sample.reshape(-1, sample.shape[-1])
         some = pixels[np.random.default_rng(0).integers(len(pixels), size=2**14)].astype(float)
         whole = float(pixels.max()) - float(pixels.min())

@@ -55,7 +55,7 @@ class Component:
     def without(self, shared: Shared | None) -> Floats:
         if shared is None:
             return self.runs
-        return np.stack(list(map(shared.removed_from, self.runs, self.places)))
+        return np.stack(list(map(shared.removed_from, self.runs, self.places, strict=True)))
 
     def noise(self) -> Noise | None:
         versions = self._versions()

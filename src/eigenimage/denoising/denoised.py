@@ -55,7 +55,7 @@ def denoise(
     frames: int = ...,
     dtype: DTypeLike | None = ...,
     lazy: Literal[True],
-) -> "Denoised": ...
+) -> Denoised: ...
 def denoise(
     images: Any,
     *,
@@ -63,7 +63,7 @@ def denoise(
     frames: int = DEPTH,
     dtype: DTypeLike | None = None,
     lazy: bool = False,
-) -> "NDArray[Any] | Denoised":
+) -> NDArray[Any] | Denoised:
     """Take the noise out of a stack, measuring it and making every choice from the images.
 
     Parameters

@@ -35,7 +35,7 @@ class Measured:
     sketch: Floats
 
     @classmethod
-    def of(cls, stack: Stack, sketched: bool = True) -> "Measured":
+    def of(cls, stack: Stack, sketched: bool = True) -> Measured:
         runs, places = draw_sample(stack)
         clipping = find_clipping(runs)
         if clipping:
@@ -70,7 +70,7 @@ class Denoiser:
     fixed: Mask
 
     @classmethod
-    def learn(cls, stack: Stack, sigma: float | None, most_frames: int) -> "Denoiser":
+    def learn(cls, stack: Stack, sigma: float | None, most_frames: int) -> Denoiser:
         measured = Measured.of(stack)
         sigma = sigma and sigma / measured.colours.unit
         channels = range(measured.runs.shape[-1])

@@ -27,11 +27,11 @@ class Volume:
     values: Floats
     variance: Floats | None
 
-    def map(self, function: Callable[[Floats], Floats]) -> "Volume":
+    def map(self, function: Callable[[Floats], Floats]) -> Volume:
         variance = None if self.variance is None else function(self.variance)
         return Volume(function(self.values), variance)
 
-    def __getitem__(self, index: Any) -> "Volume":
+    def __getitem__(self, index: Any) -> Volume:
         return self.map(lambda array: np.ascontiguousarray(array[index]))
 
     def cut(self, tiling: Tiling, corners: Corners, least: float) -> tuple[Floats, Floats | None]:

@@ -29,7 +29,7 @@ class Patterns(NamedTuple):
     pixels: Floats
     """(patterns, SIDE, SIDE): orthonormal within a tile."""
 
-    def near(self, first: Indices, last: Indices) -> "Patterns":
+    def near(self, first: Indices, last: Indices) -> Patterns:
         touches = np.all((self.corners > first - SIDE) & (self.corners < last), axis=0)
         return Patterns(self.corners[:, touches], self.pixels[touches])
 

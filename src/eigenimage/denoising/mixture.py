@@ -78,7 +78,7 @@ class Mixture:
             np.sum(posteriors[:-1].cumsum(axis=0) < rng.random(tiles.shape[1]), axis=0)
         )
 
-    def with_rare_classes(self, signals: Floats) -> "Mixture":
+    def with_rare_classes(self, signals: Floats) -> Mixture:
         """Add classes with these signal variances, so that what the sample lacked is not erased."""
         log_normaliser = np.log1p(signals).sum(axis=1, keepdims=True) - 2 * np.log(RARE_SHARE)
         return replace(

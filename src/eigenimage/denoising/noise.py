@@ -39,7 +39,7 @@ class Noise:
 
     def power(self, vertical: Floats, horizontal: Floats) -> Floats:
         """The variance of cosine coefficients at these frequencies, where 1 is Nyquist's."""
-        rows, columns = map(_between, (vertical, horizontal), self.spectrum.shape)
+        rows, columns = map(_between, (vertical, horizontal), self.spectrum.shape, strict=True)
         return np.asarray(self.variance * np.sum(rows @ self.spectrum * columns, axis=-1))
 
     def image_levels(self, images: Floats, ring: int = 5) -> Floats:
@@ -55,7 +55,7 @@ class Noise:
         median = np.take_along_axis(powers, (blank + powers.shape[-1] - 1) // 2, axis=-1)
         return np.asarray(np.maximum(median[..., 0], 0.05), np.float32)
 
-    def averaged(self, count: int) -> "Noise":
+    def averaged(self, count: int) -> Noise:
         """The noise in a mean of images."""
         return replace(self, variance=self.variance / count, by_image=False)
 

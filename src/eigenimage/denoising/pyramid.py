@@ -21,7 +21,8 @@ class Pyramid:
     """How far each coarser level overrules those before it, from 0 to 1."""
 
     def noise_in(self, volume: Volume, frames: slice) -> Floats:
-        by_level = map(partial(Level.noise_in, frames=frames), self.levels, octaves(volume))
+        pairs = zip(self.levels, octaves(volume), strict=False)
+        by_level = (level.noise_in(octave, frames=frames) for level, octave in pairs)
         noise = next(by_level)
         for weights, coarse in zip(self.weights, by_level, strict=True):
             noise += weights * correction(noise, coarse)
@@ -50,7 +51,7 @@ def correction(fine: Floats, coarse: Floats) -> Floats:
 
 
 def _shrunk(volume: Floats, shape: tuple[int, ...]) -> Floats:
-    left, right = map(_low_pass, volume.shape[-2:], shape)
+    left, right = map(_low_pass, volume.shape[-2:], shape, strict=True)
     return left @ (volume @ right.T)
 
 

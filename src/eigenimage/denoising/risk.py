@@ -44,7 +44,7 @@ class Option:
     is_faithful: bool = False
     """Whether all that recurs in the stack is set apart, in a few patterns a tile."""
 
-    def deepened(self, depth: int, bonus: float, is_causal: bool = False) -> "Option":
+    def deepened(self, depth: int, bonus: float, is_causal: bool = False) -> Option:
         shared = self.shared and replace(self.shared, smoothed=True)
         return replace(
             self, shared=shared, depth=depth, is_causal=is_causal, penalty=self.penalty - bonus
@@ -98,7 +98,9 @@ class RiskEstimator:
         perturbed = self.component.runs[self.validation] + PERTURBATION * self.perturbation
         if option.shared:
             places = (self.component.places[run] for run in self.validation)
-            perturbed = np.stack(list(map(option.shared.removed_from, perturbed, places)))
+            perturbed = np.stack(
+                list(map(option.shared.removed_from, perturbed, places, strict=True))
+            )
         pair.values[1] = self._windows(perturbed)
         plain = self._windows(self.perturbation)
         probe = plain if pair.variance is None else plain * pair.variance[0]

@@ -11,7 +11,7 @@ from ..core.pixels import Pixels
 from ..core.sources import Derived, Run, Source
 from ..core.stack import Stack
 
-Grid = tuple[int, int, int]
+type Grid = tuple[int, int, int]
 """The images' numbers as an array: the axes before a series' own, that axis, and those after."""
 
 

@@ -4,18 +4,18 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.floating[Any]]
-Indices: TypeAlias = NDArray[np.intp]
-Mask: TypeAlias = NDArray[np.bool_]
-Corners: TypeAlias = tuple[Indices, ...]
+type Floats = NDArray[np.floating[Any]]
+type Indices = NDArray[np.intp]
+type Mask = NDArray[np.bool_]
+type Corners = tuple[Indices, ...]
 """The first frame, row and column of each tile, as index arrays that broadcast."""
-Shifts: TypeAlias = tuple[tuple[int, int, int], ...]
+type Shifts = tuple[tuple[int, int, int], ...]
 """Of grids of tiles, in frames, rows and columns."""
 
 ALL = slice(None)
@@ -38,7 +38,7 @@ class Tiling:
     """The frames, rows and columns of a tile."""
 
     @classmethod
-    def within(cls, shape: tuple[int, ...], depth: int = 1, side: int = SIDE) -> "Tiling":
+    def within(cls, shape: tuple[int, ...], depth: int = 1, side: int = SIDE) -> Tiling:
         """The usual tile, cut down to fit images of this shape."""
         return cls((depth, min(side, shape[-2]), min(side, shape[-1])))
 
@@ -47,7 +47,7 @@ class Tiling:
         return math.prod(self.shape)
 
     @cached_property
-    def one_frame(self) -> "Tiling":
+    def one_frame(self) -> Tiling:
         return Tiling((1, *self.shape[1:]))
 
     @cached_property

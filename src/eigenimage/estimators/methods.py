@@ -1,12 +1,10 @@
 """An estimator for each method."""
 
-from typing import TypeAlias
-
 from ..core.ranks import Components
 from .base import ImageTransformer
 from .families import DiscriminantTransformer, IterativeTransformer, OnePassTransformer
 
-ImageShape: TypeAlias = tuple[int, ...] | None
+type ImageShape = tuple[int, ...] | None
 
 
 class Eigenimage(OnePassTransformer):

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from time import perf_counter
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,8 +23,8 @@ RAW, SELF_TUNED = "raw pixels", "self-tuned"
 QUICK, TIMED_RUNS = 0.02, 3
 """Work of fewer seconds is run so many times, and the fastest run counts."""
 
-Extractor: TypeAlias = Callable[[Stack], NDArray[Any]]
-Learner: TypeAlias = Callable[[Stack], Extractor]
+type Extractor = Callable[[Stack], NDArray[Any]]
+type Learner = Callable[[Stack], Extractor]
 """From labelled images, to a function that gives the features of any."""
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from time import perf_counter
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +16,8 @@ from ..core.stack import Stack
 from ..recognition.search import Index
 from .contenders import timed
 
-Fit: TypeAlias = Callable[[Stack], Basis]
-Row: TypeAlias = dict[str, Any]
+type Fit = Callable[[Stack], Basis]
+type Row = dict[str, Any]
 
 TIMED_RUNS = 30
 """Enough to outlast the BLAS threads that spin on after a fit."""

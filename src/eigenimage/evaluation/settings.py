@@ -20,7 +20,7 @@ EVERY_R = range(2, 25)
 """These two cover the settings in the tables of the E2DPCA paper."""
 QUICK_SIDE = 768
 """An r with more lines than this, and longer ones, takes as long as all the other methods."""
-Shape = tuple[int, ...]
+type Shape = tuple[int, ...]
 """Of a stack: (n, h, w) or (n, h, w, c)."""
 
 
@@ -55,7 +55,7 @@ class Setting:
         """The slices form a table of this shape. Only two-sided bases give it several rows."""
         return (self.ranks[0] if len(self.ranks) == 2 else 1), self.ranks[-1]
 
-    def sliced(self, p: Any, q: Any) -> "Setting":
+    def sliced(self, p: Any, q: Any) -> Setting:
         """The setting in row p and column q of that table, counted from 1."""
         return replace(self, ranks=(p, q) if len(self.ranks) == 2 else (*self.ranks[:-1], q))
 
@@ -80,7 +80,7 @@ class Setting:
             entries = shape[1] * p + shape[2] * q + p * q * sum(second)
         return math.prod(shape) / (shape[0] * self.numbers(shape) + entries)
 
-    def recognition_steps(self, shape: Shape, ranks: Sequence[int]) -> list["Setting"]:
+    def recognition_steps(self, shape: Shape, ranks: Sequence[int]) -> list[Setting]:
         """Growing slices to recognise by. Far more numbers would only repeat the raw pixels."""
         if self.method == "glram":  # its slices are not what a smaller fit would give
             return [self]

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import zip_longest
-from typing import TypeVar
 
 from ..core.progress import tracked
 from ..core.threads import stream_threads
@@ -14,14 +13,11 @@ from .slices import Job, Outcome, run
 from .storage import best_storage
 from .subset import Subset
 
-T = TypeVar("T")
-U = TypeVar("U")
-
 THREADS = 4
 """Each holds a copy of the training images, and a decomposition."""
 
 
-def each(function: Callable[[T], U], items: Sequence[T]) -> list[U]:
+def each[T, U](function: Callable[[T], U], items: Sequence[T]) -> list[U]:
     with stream_threads(function, items, THREADS) as results:
         return list(tracked(results, len(items)))
 

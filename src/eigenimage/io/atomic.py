@@ -12,7 +12,7 @@ from pathlib import Path
 
 from .paths import StrPath, as_path, real_path
 
-Replaces = Callable[[str], bool]
+type Replaces = Callable[[str], bool]
 
 
 @contextmanager

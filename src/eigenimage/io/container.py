@@ -21,7 +21,7 @@ VERSION = 2
 MANIFEST = "eigenimage.json"
 MAX_MANIFEST_BYTES = 2**28
 
-Member = tuple[str, NDArray[Any] | bytes]
+type Member = tuple[str, NDArray[Any] | bytes]
 
 # What zipfile and json raise on bad bytes. RuntimeError covers "encrypted" and deep nesting.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)

@@ -14,7 +14,7 @@ from .checks import blame
 from .registry import PICTURE_SUFFIXES
 from .variables import LABEL_WORDS
 
-Rows = list[tuple[int, list[str]]]
+type Rows = list[tuple[int, list[str]]]
 """The line number and cells of each row that is not blank."""
 
 LONGEST_LABEL = 1024

@@ -150,7 +150,7 @@ def read_basis(box: Container, meta: dict[str, Any], prefix: str = "") -> Basis:
     }
     basis = replace(
         basis,
-        modes=tuple(map(mode, names, basis.lengths)),
+        modes=tuple(map(mode, names, basis.lengths, strict=False)),
         explained_ratio=float(meta["share"]),
         second=meta["second"] and read_basis(box, meta["second"], f"{prefix}second/"),
         history=History(Moments(basis.count, mean, scatters, fold)) if scatters else None,

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-StrPath = str | os.PathLike[str]
+type StrPath = str | os.PathLike[str]
 
 
 def as_path(path: StrPath) -> Path:

@@ -34,5 +34,5 @@ def exif_orientation(block: bytes) -> int:
     try:
         exif.load(block)
         return int(exif.get(ExifTags.Base.Orientation, 1))
-    except (SyntaxError, ValueError):  # Viewers show a picture with broken EXIF as it is stored.
+    except SyntaxError, ValueError:  # Viewers show a picture with broken EXIF as it is stored.
         return 1

@@ -40,7 +40,7 @@ class BlockStream:
         steps, origins = (
             x or (None, None) for x in (self.metadata.pixel_size, self.metadata.origin)
         )
-        y, x = map(Axis, "yx", self.shape[1:3], steps, origins)
+        y, x = map(Axis, "yx", self.shape[1:3], steps, origins, strict=True)
         return y, x
 
     @property

@@ -10,7 +10,7 @@ class SharedZip:
         self._path = path
         self._opened = os.getpid(), zipfile.ZipFile(path)
 
-    def __reduce__(self) -> tuple[type["SharedZip"], tuple[Path]]:
+    def __reduce__(self) -> tuple[type[SharedZip], tuple[Path]]:
         return SharedZip, (self._path,)
 
     @property

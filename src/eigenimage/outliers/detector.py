@@ -52,7 +52,7 @@ class Subspace(NamedTuple):
     """Of the leading components."""
 
     @classmethod
-    def of(cls, images: Floats, rank: int, unit: float) -> "Subspace":
+    def of(cls, images: Floats, rank: int, unit: float) -> Subspace:
         mean = images.mean(axis=0, dtype=float)
         rows = np.empty((len(images), 1, mean.size), np.float32)
         for row, image in zip(rows, images, strict=True):  # so that no float64 copy is held
@@ -87,7 +87,7 @@ class Scale(NamedTuple):
     deviations: Floats
 
     @classmethod
-    def of(cls, measures: Floats) -> "Scale":
+    def of(cls, measures: Floats) -> Scale:
         low, medians, high = np.quantile(measures, [0.16, 0.5, 0.84], axis=0)
         deviations = np.maximum(high - medians, (high - low) / 2) + 1e-3 * medians + 1e-6
         deviations[-1] = max(deviations[-1], COMPONENT_DEVIATION)
@@ -108,7 +108,7 @@ class Detector:
     """The scores of the images that were fitted, each by a model without it."""
 
     @classmethod
-    def fit(cls, stack: Stack, rate: float = DEFAULT_RATE, is_clean: bool = False) -> "Detector":
+    def fit(cls, stack: Stack, rate: float = DEFAULT_RATE, is_clean: bool = False) -> Detector:
         if not (isinstance(rate, Real) and 0 < rate <= 0.5):
             raise ValueError(f"The false-alarm rate must be above 0 and at most 0.5, not {rate!r}.")
         if len(stack) < FEWEST_IMAGES:
@@ -128,7 +128,7 @@ class Detector:
         return detector
 
     @classmethod
-    def _of(cls, images: Floats, rows: np.ndarray, rate: float) -> "Detector":
+    def _of(cls, images: Floats, rows: np.ndarray, rate: float) -> Detector:
         count = len(images)
         rank = max(1, min(MOST_COMPONENTS, min(count, images[0].size) // IMAGES_A_COMPONENT))
         folds = [np.arange(count) % FOLDS == fold for fold in range(FOLDS)]

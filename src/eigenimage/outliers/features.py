@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ..core.kernel.compiling import compiled, inlined
 
-Floats = NDArray[np.floating[Any]]
+type Floats = NDArray[np.floating[Any]]
 
 KINDS = 6
 """Single pixels; squares of 2, 4 and 8 a side; and lines that run down, and across."""

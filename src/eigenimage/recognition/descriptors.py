@@ -7,7 +7,7 @@ import math
 from collections.abc import Collection
 from functools import lru_cache, partial
 from itertools import chain
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,7 @@ from ..core.sizes import images_in, pieces
 from ..core.stack import Stack
 from ..core.threads import single_blas_thread
 
-Descriptors: TypeAlias = dict[str, NDArray[Any]]
+type Descriptors = dict[str, NDArray[Any]]
 """Arrays (n, length) under "pixels", "coarse_edges" and "fine_edges"."""
 
 THUMBNAIL_SIDE, PIXEL_SIDE = 40, 16

@@ -4,22 +4,22 @@ Inside a search they are ranked by a *cost* that grows with the distance: the sq
 distance, the same between unit vectors for the cosine, and Yang's distance itself.
 """
 
-from typing import Any, Literal, TypeAlias, cast, get_args
+from typing import Any, Literal, cast, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.arrays import A, Floats, in_float64, namespace
+from ..core.arrays import Array, Floats, in_float64, namespace
 
-Distance: TypeAlias = Literal["euclidean", "cosine", "yang"]
+type Distance = Literal["euclidean", "cosine", "yang"]
 
 
 def check_distance(distance: str) -> None:
-    if distance not in get_args(Distance):
-        raise ValueError(f"distance must be one of {get_args(Distance)}, not {distance!r}.")
+    if distance not in (known := get_args(Distance.__value__)):
+        raise ValueError(f"distance must be one of {known}, not {distance!r}.")
 
 
-def as_points(coefficients: A, distance: Distance) -> A:
+def as_points[A: Array](coefficients: A, distance: Distance) -> A:
     """Coefficients (n, ...) as points (n, parts, length), whose parts are compared one by one."""
     xp = namespace(coefficients)
     count = coefficients.shape[0]

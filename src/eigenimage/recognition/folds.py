@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -38,20 +38,20 @@ class Answers(NamedTuple):
     distances: Floats
     reach: Floats
 
-    def where(self, kept: np.ndarray) -> "Answers":
+    def where(self, kept: np.ndarray) -> Answers:
         return Answers(*(each[kept] for each in self))
 
-    def renumbered(self, numbers: Indices) -> "Answers":
+    def renumbered(self, numbers: Indices) -> Answers:
         return self._replace(own=numbers[self.own], taken_for=numbers[self.taken_for])
 
-    def joined(self, other: "Answers") -> "Answers":
+    def joined(self, other: Answers) -> Answers:
         """With as many distances as both have."""
         width = min(self.distances.shape[1], other.distances.shape[1])
         both = (each._replace(distances=each.distances[:, :width]) for each in (self, other))
         return Answers(*map(np.concat, zip(*both, strict=True)))
 
 
-Searcher: TypeAlias = Callable[[Indices, Indices, int], Matches]
+type Searcher = Callable[[Indices, Indices, int], Matches]
 """Given the rows of a smaller gallery and of probes, find each probe's k nearest labels."""
 
 

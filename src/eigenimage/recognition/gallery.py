@@ -191,7 +191,9 @@ class Gallery:
             )
         # With a method, the distances shown are the textbook's.
         shown = matches.distances if isinstance(self.space, TunedSpace) else plain
-        return list(map(self._identification, matches.rows[:, :k], shown[:, :k], is_known))
+        return list(
+            map(self._identification, matches.rows[:, :k], shown[:, :k], is_known, strict=True)
+        )
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -240,7 +242,7 @@ class Gallery:
         answers = [each.renumbered(rows) for each in held_out]
         if self.refits:  # only the images that were enrolled later are new to the method as it is
             later = [each.where(each.own >= self.refits.fitted) for each in answers]
-            answers = list(map(Answers.joined, later, self.refits.answers))
+            answers = list(map(Answers.joined, later, self.refits.answers, strict=True))
         members, strangers = (each.renumbered(self.codes) for each in answers)
         return calibrate(
             members,

@@ -6,7 +6,7 @@ would expect far too much of a member's new image. So the method is fitted again
 
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ from .folds import Answers, Matches, hold_out, no_answers
 from .search import Indices
 from .spaces import Space, plain_matches
 
-SpaceLearner: TypeAlias = Callable[[Stack, NDArray[Any]], Space]
+type SpaceLearner = Callable[[Stack, NDArray[Any]], Space]
 """Fits a method to images and their labels."""
 
 
@@ -29,7 +29,7 @@ class Refits:
         """The gallery's first rows, to which the method was fitted."""
 
     @classmethod
-    def of(cls, learn: SpaceLearner, stack: Stack, labels: NDArray[Any]) -> "Refits":
+    def of(cls, learn: SpaceLearner, stack: Stack, labels: NDArray[Any]) -> Refits:
         if stack.source.is_resident:  # its owner may change it meanwhile
             stack = chosen(stack, np.arange(len(stack)))
         codes = np.unique(labels, return_inverse=True)[1]
@@ -46,7 +46,7 @@ class Refits:
         del self._find
         return answers
 
-    def keeping(self, rows: Indices) -> "Refits":
+    def keeping(self, rows: Indices) -> Refits:
         """For a gallery of only these rows."""
         members, strangers = (
             each.where(np.isin(each.own, rows) & np.isin(each.taken_for, rows)).renumbered(

@@ -4,7 +4,7 @@ Cheap lower bounds rule most rows out, and the few that are left are measured in
 """
 
 import math
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +16,8 @@ from ..core.threads import ProcessLock, blas_threads_for, map_threads
 from .bounds import Sketch, full_bounds
 from .distances import Distance, check_distance, costs, from_costs
 
-Indices: TypeAlias = NDArray[np.intp]
-Ranked: TypeAlias = tuple[Indices, Floats]
+type Indices = NDArray[np.intp]
+type Ranked = tuple[Indices, Floats]
 """Gallery rows and their costs, with a line for each probe."""
 
 AXES = 61
@@ -61,7 +61,7 @@ class Index:
         self._sketches: dict[int | None, Sketch] = {}
         self._sketching = ProcessLock()
 
-    def __reduce__(self) -> tuple[type["Index"], tuple[NDArray[Any], Distance]]:
+    def __reduce__(self) -> tuple[type[Index], tuple[NDArray[Any], Distance]]:
         return Index, (self.gallery, self.distance)
 
     def search(self, probes: Array, k: int = 1, groups: Indices | None = None) -> Neighbours:

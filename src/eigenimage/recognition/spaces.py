@@ -8,7 +8,7 @@ than any enrolled image is further from them all than its coefficients show.
 import math
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import ClassVar, NamedTuple, Self, TypeAlias
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -32,7 +32,7 @@ from .search import Index, Indices
 from .tuning import Settings, tune
 from .wccn import Singles, Wccn, fit_wccn
 
-Descriptions: TypeAlias = dict[str, Pixels]
+type Descriptions = dict[str, Pixels]
 """Named arrays, each with a row for each image."""
 
 MOST_AXES = 512
@@ -227,7 +227,7 @@ class FeatureSpace:
         return USUAL_VARIATION
 
 
-Space: TypeAlias = MethodSpace | TunedSpace | FeatureSpace
+type Space = MethodSpace | TunedSpace | FeatureSpace
 
 
 def match(

@@ -14,7 +14,7 @@ from ..core.sizes import spans
 from ..core.threads import map_threads, stream_threads
 from .search import Indices
 
-Singles = NDArray[np.float32]
+type Singles = NDArray[np.float32]
 
 BLOCK_ROWS = 1024
 """Of points, for one thread to multiply."""

@@ -130,7 +130,7 @@ def _mistakes(sample: Subset, best: Accuracy) -> list[list[Thumbnail]]:
         draw = partial(_picture, limits=display_range(sample.images[rows]))
         pictures = map(draw, sample.images[rows, None, None])
         names = (sample.names[row] for row in rows)
-        pairs.append(list(map(Thumbnail, pictures, names, labels[rows].tolist())))
+        pairs.append(list(map(Thumbnail, pictures, names, labels[rows].tolist(), strict=True)))
     return pairs
 
 

@@ -59,7 +59,7 @@ class Workspace(NamedTuple):
     numbers: Numbers
 
     @classmethod
-    def of(cls, volume: Numbers) -> "Workspace":
+    def of(cls, volume: Numbers) -> Workspace:
         errors, usual = np.zeros((2, *volume.shape[1:]), np.int32)
         width = volume.shape[2] - 2 * MARGIN
         floats, narrow = np.empty(width, np.float32), np.empty(width, np.int32)

@@ -15,7 +15,7 @@ from ..streams import Cursor, pack_counted
 from ..transform import Numbers
 from .instructions import CERTAIN, FRACTION, PRECISION, TOKENS, bit_length, find_token, learn_token
 
-State = tuple[int, int, int, int]
+type State = tuple[int, int, int, int]
 """The interval's low end (or the code's height above it) and width; the words and bits passed."""
 
 UNIT_BITS = 12

@@ -6,12 +6,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from numba import njit
 from numba.core import event
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 @cache
@@ -19,7 +17,7 @@ def _checksum(folder: Path) -> int:
     return zlib.crc32(b"".join(map(Path.read_bytes, sorted(folder.glob("*.py")))))
 
 
-def compiled(function: F) -> F:
+def compiled[F: Callable[..., Any]](function: F) -> F:
     """Compile on the first call, for the dtypes of that call."""
     # Numba names its cache after the function, and notices changes only in the function's file.
     function.__qualname__ += f"_{_checksum(Path(function.__code__.co_filename).parent):08x}"
@@ -30,7 +28,7 @@ def compiled(function: F) -> F:
     return cast(F, dispatcher)
 
 
-def inlined(function: F) -> F:
+def inlined[F: Callable[..., Any]](function: F) -> F:
     """A part of compiled functions, which costs no call. It can make no array."""
     # Counting references to the arrays would take most of the time.
     return cast(F, njit(error_model="numpy", forceinline=True, _nrt=False)(function))

@@ -22,7 +22,7 @@ from ..variables import choose_images, choose_labels, labelled
 _CLASSES = {"double": "f8", "single": "f4", "logical": "?"} | {
     f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
 }
-Loaded = tuple[Stored, Pixels | None, Shape | None]
+type Loaded = tuple[Stored, Pixels | None, Shape | None]
 """The images, their labels, and the shape of their chunks."""
 
 _COMPRESSED, _COMPLEX, _STORAGES = 15, 0x800, (1, 2, 3, 4, 5, 6, 7, 9, 12, 13)

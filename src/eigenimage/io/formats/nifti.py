@@ -26,7 +26,7 @@ def open_stack(path: Path, options: ReadOptions) -> Stack:
     length, time = header.get_xyzt_units()
     units = ["mm" if length == "unknown" else length] * 3 + ["s" if time == "unknown" else time]
     origins = [*image.affine[:3, 3], None]
-    dimensions = list(map(Dimension.of, "xyzt", header.get_zooms(), origins, units))
+    dimensions = list(map(Dimension.of, "xyzt", header.get_zooms(), origins, units, strict=False))
     dimensions += [Dimension("c")] * (image.ndim - 4)
     stack = arrange(Transposed(_Scaled(stored)), options, None, dimensions[::-1])
     scale = Dimension.of("x", 1, unit=units[0]).step or 1000

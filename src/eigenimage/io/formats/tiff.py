@@ -249,5 +249,5 @@ def declares_grey(head: bytes) -> bool:
     try:
         with TiffFile(io.BytesIO(head)) as file:
             return PageFormat.of(file.pages.first).blank().ndim == 3
-    except (ValueError, IndexError, struct.error):  # The tags lie further on.
+    except ValueError, IndexError, struct.error:  # The tags lie further on.
         return False

@@ -42,7 +42,7 @@ class PageFormat:
     """ImageJ stores signed 16-bit values plus 32,768, with a calibration that takes it off."""
 
     @classmethod
-    def of(cls, page: Any) -> "PageFormat":
+    def of(cls, page: Any) -> PageFormat:
         check_image([size for size in page.shaped if size != 1])
         kind = page.photometric
         known = (*_GREYS, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE)
