@@ -8,7 +8,8 @@ from pathlib import Path
 
 from .harness import SIZES, best_time, peak_bytes
 
-SUITES = sorted({path.stem for path in Path(__file__).parent.glob("[a-z]*.py")} - {"harness"})
+MODULES = {path.stem for path in Path(__file__).parent.glob("[a-z]*.py")}
+SUITES = sorted(MODULES - {"harness", "noise"})  # `noise` measures errors, and times nothing
 
 
 def machine():

@@ -78,7 +78,8 @@ def best_time(job, budget=1.0):
     """The least time of the runs that fit in `budget` seconds, and the job's result."""
     times = []
     time.sleep(0.15)  # BLAS and OpenMP threads spin for a while after the job before
-    while sum(times) < budget or (len(times) < 5 and sum(times) < 10 * budget):
+    # The first run may compile loops, so it does not count towards the budget.
+    while sum(times[1:]) < budget or (len(times) < 5 and sum(times) < 10 * budget):
         start = time.perf_counter()
         result = job()
         times.append(job.seconds if isinstance(job, Command) else time.perf_counter() - start)
