@@ -14,8 +14,8 @@ def record(path, codec, pixels, frames, source="rgb24", **options):
         stream = container.add_stream(
             codec, 25, {"g": "8", "bf": "2"} if codec not in ("ffv1", "wmv2", "flv") else {}
         )
-        codec = stream.codec_context
-        codec.height, codec.width, codec.pix_fmt = *frames.shape[1:3], pixels
+        coder = stream.codec_context
+        coder.height, coder.width, coder.pix_fmt = *frames.shape[1:3], pixels
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format=source)))
         container.mux(stream.encode())

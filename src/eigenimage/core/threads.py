@@ -153,7 +153,7 @@ def _in_order[T, U](
         wait([future for future in futures.values() if not future.cancel()])
 
 
-def _run[U, T](future: Future[U], function: Callable[[T], U], item: T) -> Future[U]:
+def _run[T, U](future: Future[U], function: Callable[[T], U], item: T) -> Future[U]:
     """An error waits its turn too, so that it is always the first bad item that is reported."""
     if future.set_running_or_notify_cancel():
         try:

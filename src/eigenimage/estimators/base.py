@@ -26,8 +26,7 @@ from .inputs import ANY_ROW, is_flat, later_stack, row_shape, training_stack
 from .sklearn_bases import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 type Local = Pixels | Stack | Sequence[ArrayLike]
-"""Input for which the result is a NumPy array."""
-"""An array of PyTorch, CuPy or Dask, for which the result is another."""
+"""Input for which the result is a NumPy array. One of PyTorch, CuPy or Dask gives another."""
 
 
 class ImageTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
